@@ -1,0 +1,1 @@
+"""Long checks and timings. See docs/performance.md."""

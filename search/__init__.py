@@ -1,0 +1,1 @@
+"""Which models get trained, and which win."""

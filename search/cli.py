@@ -1,0 +1,102 @@
+"""The `kneetune` command. Arguments are checked before anything slow is imported."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from search.config import schema
+from search.config.load import built_in_spaces, load_config
+from search.config.parse import keys_of, parse_overrides, validate
+from trainables.errors import UserError, suggest
+
+
+class Command(NamedTuple):
+    operands: str
+    purpose: str
+    keys: type[BaseModel]
+
+
+COMMANDS = {
+    "search": Command("", "search a space, then select and export; the same command resumes", schema.Config),
+    "select": Command("RUN [RUN ...]", "select again from finished runs, without training", schema.Select),
+    "train": Command("EXPORT", "train an exported network or ensemble again", schema.Train),
+    "predict": Command("EXPORT", "write an export's probabilities for new exams", schema.Predict),
+    "evaluate": Command("EXPORT", "score an export on labelled exams", schema.Evaluate),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if name in ("-h", "--help", "help"):
+            print(_overview())
+        elif name not in COMMANDS:
+            raise UserError(f"there is no command '{name}'. {suggest(name, COMMANDS)}")
+        elif {"-h", "--help"} & set(rest):
+            print(_usage(name))
+        else:
+            return _run(name, rest)
+        return 0
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command goes on from what was saved.", file=sys.stderr)
+        return 130
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    if name == "search":
+        config, shrunk = load_config(arguments)
+        from search.commands import search
+
+        return search.run(config, shrunk)
+
+    # A path may hold `=` too, but only after a `/`.
+    operands = [argument for argument in arguments if "=" not in argument.partition("/")[0]]
+    keys = parse_overrides([argument for argument in arguments if argument not in operands])
+    if not operands or (len(operands) > 1 and name != "select"):
+        raise UserError(f"usage: kneetune {name} {COMMANDS[name].operands} key=value ...; see --help")
+    options = validate(COMMANDS[name].keys, keys)
+    match options:
+        case schema.Select():
+            from search.commands import select
+
+            return select.run(operands, options)
+        case schema.Train():
+            from search.commands import train
+
+            return train.run(operands[0], options)
+        case schema.Predict():
+            from search.commands import predict
+
+            return predict.predict(operands[0], options)
+        case schema.Evaluate():
+            from search.commands import predict
+
+            return predict.evaluate(operands[0], options)
+    raise AssertionError(name)
+
+
+def _overview() -> str:
+    commands = [f"  {f'{name} {command.operands}':24}{command.purpose}" for name, command in COMMANDS.items()]
+    return "\n".join(
+        [
+            "usage: kneetune COMMAND [key=value ...]\n",
+            *commands,
+            f"\nSpaces: {', '.join(built_in_spaces())}",
+            "`kneetune COMMAND --help` lists a command's keys.",
+        ]
+    )
+
+
+def _usage(name: str) -> str:
+    command = COMMANDS[name]
+    lines = [f"usage: kneetune {name} {command.operands}".rstrip() + f" [key=value ...]\n\n{command.purpose}\n"]
+    for key, field in keys_of(command.keys):
+        default = "(required)" if field.is_required() else json.dumps(field.default).strip('"')
+        lines.append(f"  {f'{key}={default}':34}{field.description}")
+    return "\n".join(lines) + f"\n\nSpaces: {', '.join(built_in_spaces())}" * (name == "search")

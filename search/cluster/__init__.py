@@ -1,0 +1,1 @@
+"""Starting Ray, and sharing its resources among trials."""

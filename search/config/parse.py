@@ -1,0 +1,116 @@
+"""Text -> nested values -> a validated model, with errors that name the key."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from trainables.data.sheets import read_text
+from trainables.errors import UserError, raise_if_any, suggest
+
+Tree = dict[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
+PATH_KEYS = ("space", "data", "out")  # taken as typed: a folder may be called `2024` or `a: b`
+MAX_YAML_BYTES = 2**20
+
+
+def parse_overrides(arguments: Sequence[str]) -> Tree:
+    tree: Tree = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        key = key.strip().lower()
+        if not (key and equals):
+            raise UserError(f"'{argument}' is not key=value. Write lists without spaces: tasks=[acl,meniscus]")
+        if not text.strip():
+            raise UserError(f"{key}: has no value")
+        try:
+            value = text if key in PATH_KEYS else _plain(OmegaConf.from_dotlist([f"value={text}"]))["value"]
+        except (yaml.YAMLError, OmegaConfBaseException) as error:
+            raise UserError(f"{key}: cannot read '{text}'. A list is written [a,b], without spaces") from error
+        tree = merge(tree, nest({key: value}))
+    return tree
+
+
+def read_yaml(path: Path) -> Tree:
+    """A YAML mapping. Unlike PyYAML, OmegaConf reads `1e-5` as a number and refuses repeated keys."""
+    text = read_text(path, MAX_YAML_BYTES)
+    try:
+        tree = _plain(OmegaConf.create(text))
+    except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
+        raise UserError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(tree, dict) or not tree:
+        raise UserError(f"{path}: should hold 'key: value' lines")
+    return tree
+
+
+def _plain(config: Any) -> Any:
+    return OmegaConf.to_container(config, resolve=False)  # `${...}` stays text
+
+
+def nest(tree: dict[Any, Any]) -> Tree:
+    """Lower-case the keys, and turn `a.b: 1` into `a: {b: 1}`."""
+    nested: Tree = {}
+    for key, value in tree.items():
+        value = nest(value) if isinstance(value, dict) else value
+        for part in reversed(str(key).strip().lower().split(".")):
+            value = {part: value}
+        nested = merge(nested, value)
+    return nested
+
+
+def merge(base: Tree, top: Tree) -> Tree:
+    merged = dict(base)
+    for key, value in top.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both else value
+    return merged
+
+
+def flatten(tree: Tree, prefix: str = "") -> Tree:
+    flat: Tree = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every dotted key of a model."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from keys_of(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def validate(model: type[Model], tree: Any, prefix: str = "", where: str = "") -> Model:
+    """`prefix` is the key that `tree` stands under, and `where` the file that it came from."""
+    try:
+        return model.model_validate(tree)
+    except ValidationError as error:
+        known = [key for key, _ in keys_of(model, prefix)]
+        problems: dict[str, str] = {}
+        for found in error.errors():
+            key, value = prefix + ".".join(map(str, found["loc"])), found["input"]
+            if found["type"] == "extra_forbidden":
+                key = next(iter(flatten({key: value})), key)
+                problems[key] = f"unknown key. {suggest(key, known)}"
+            elif found["type"] == "missing":
+                problems[key] = "is required"
+            else:
+                key = next(
+                    (name for name in known if key.startswith(f"{name}.") and key.endswith(("bool", "str"))),
+                    key,
+                )
+                cause = found["msg"].removeprefix("Value error, ").removeprefix("Input ")
+                if found["type"] == "model_type":
+                    cause = "should hold keys of its own"
+                elif found["type"] == "literal_error":
+                    cause = f"should be {found['ctx']['expected']}"
+                problems.setdefault(key, f"{cause}, not {value!r:.80}")
+        raise_if_any([f"{where}{key}: {cause}" for key, cause in problems.items()])
+        raise

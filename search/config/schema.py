@@ -1,0 +1,100 @@
+"""Every key that a command or a space file accepts."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from trainables.settings import Metric, Settings, Strict
+
+UNITS = {"h": 3600, "m": 60, "s": 1}
+
+
+def _names(value: Any) -> Any:
+    """`acl`, `acl,meniscus` and `[ACL, meniscus]` are all lists of names."""
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list):
+        return value
+    return list(dict.fromkeys(str(name).strip().lower() for name in names))
+
+
+def _seconds(value: Any) -> float:
+    text = str(value).lower().replace(" ", "")
+    if not re.fullmatch(r"(\d+(\.\d+)?[hms])+", text):
+        raise ValueError("should be a time with a unit, such as 90s, 30m or 1h30m")
+    return sum(float(number) * UNITS[unit] for number, unit in re.findall(r"([\d.]+)([hms])", text))
+
+
+Names = Annotated[list[str], BeforeValidator(_names), Field(min_length=1)]
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Folds = Annotated[int, Field(ge=1, le=20)]
+Protocol = Literal["holdout", "paper"]
+
+
+class Asha(Strict):
+    first_rung: Annotated[int, Field(ge=1)] | None = Field(
+        None, description="the first epoch at which trials are compared; null: 15% of the epochs"
+    )
+    factor: int = Field(3, ge=2, description="one trial in this many goes on from each rung")
+
+
+class Resources(Strict):
+    cpus: Annotated[int, Field(ge=1)] | None = Field(None, description="CPUs a trial; null: automatic")
+    gpus: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="share of a GPU a trial, such as 0.25; null: one if there are any"
+    )
+
+
+class Fractions(Strict):
+    tuning: float = Field(0.2, gt=0, le=0.5, description="share of non-test exams, where none is declared")
+    test: float = Field(0.2, gt=0, le=0.5, description="share of all exams, where none is declared")
+
+
+class Paper(Strict):
+    ensemble_split: Literal["train", "tuning"] = Field("train", description="where the space's paper fits its ensemble")
+
+
+class Config(Strict):
+    space: str = Field("augmentation", description="a built-in space, or the path of your own YAML")
+    data: str | None = Field(None, description="an MRNet folder, a manifest or a MedMNIST file; null: the demo")
+    out: str | None = Field(None, description="the run folder; null: under runs/, named after the run")
+    tasks: Names | None = Field(None, description="null: all in the data; a+b: one network for both")
+    planes: Names | None = Field(None, description="null: all in the data; a+b: one network for both")
+    trial: Settings = Settings()
+    per_plane: dict[str, dict[str, Any]] = Field({}, description="per_plane.<plane>.<setting> overrides trial.*")
+    vary: dict[str, list[Any]] = Field({}, description="vary.<setting> is a list, or {low: , high: , step: }")
+    objective: Metric = Field("auc", description="the metric that ranks trials and epochs")
+    scheduler: Literal["asha", "none"] = Field("asha", description="asha, or none to finish every trial")
+    asha: Asha = Asha()
+    resources: Resources = Resources()
+    budget: Duration | None = Field(None, description="time for trials, such as 30m; selection follows")
+    split: Fractions = Fractions()
+    folds: Folds | None = Field(None, description="1: one tuning split; null: 5 where that would be too small")
+    repeats: int = Field(1, ge=1, le=20, description="seeds trained for each config")
+    seed: int = Field(0, ge=0, description="the root seed of training; splits do not depend on it")
+    protocol: Protocol = Field("holdout", description="holdout, or paper for the paper's optimistic procedure")
+    paper: Paper = Paper()
+    dry_run: bool = Field(False, description="check the data and print the plan; train nothing")
+
+
+class Select(Strict):
+    out: str | None = Field(None, description="where to write; null: into the run, if there is only one")
+
+
+class Predict(Strict):
+    data: str = Field(description="the exams; labels are not needed")
+    out: str = Field(description="a .csv file, or a folder for predictions.csv")
+
+
+class Evaluate(Strict):
+    data: str = Field(description="labelled exams; all are scored, whatever their split")
+    out: str = Field(description="a folder for summary.json and predictions.csv")
+
+
+class Train(Strict):
+    data: str = Field(description="labelled exams")
+    out: str = Field(description="the new run folder")
+    trial: dict[str, Any] = Field({}, description="trial.<setting> overrides the exported one")
+    resources: Resources = Resources()
+    folds: Folds | None = Field(None, description="null: as exported")
+    seed: Annotated[int, Field(ge=0)] | None = Field(None, description="null: as exported")

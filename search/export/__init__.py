@@ -1,0 +1,1 @@
+"""The folder that other teams receive: its format, its writer and its loader."""

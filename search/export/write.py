@@ -1,0 +1,101 @@
+"""Write the export: no pickle, no absolute path, no exam or patient id."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from search.export.format import (
+    ENSEMBLE,
+    EnsembleFile,
+    Input,
+    Joiner,
+    ModelFile,
+    Outcome,
+    Preprocessing,
+    Provenance,
+    WeightsFile,
+    json_schema,
+)
+from search.outputs import write_json, write_yaml
+from search.selection.choice import Choice
+from search.selection.pool import Candidate
+from search.selection.summary import Summary, input_name
+from trainables.files import file_digest, replacing
+
+DEMO = "\nDEMO: trained on generated phantoms. It is of no use on patients."
+
+
+def write_export(folder: Path, choices: dict[str, Choice], summary: Summary) -> None:
+    with replacing(folder) as draft:
+        draft.mkdir()
+        members = {member: None for choice in choices.values() for member in choice.ensemble.members}
+        for member in members:
+            name, content = member.record.cell.name, _model_file(member, summary, draft)
+            _write(draft / f"{name}.yaml", content.model_dump(mode="json"), "One network", summary.demo)
+        tasks = {}
+        for task, choice in choices.items():
+            joiner, scored = choice.ensemble.joiner, summary.tasks[task]
+            assert joiner is not None
+            tasks[task] = Joiner(
+                scale=joiner.scale,
+                intercept=float(joiner.intercept[0]),
+                inputs=[
+                    Input(model=f"{member.record.cell.name}.yaml", weight=float(weight))
+                    for member, weight in zip(choice.ensemble.members, joiner.weights[0], strict=True)
+                ],
+                scores=Outcome(**{key: getattr(scored, key) for key in Outcome.model_fields}),
+            )
+        ensemble = EnsembleFile(
+            format="kneetune-ensemble", version=1, demo=summary.demo, notes=summary.notes, tasks=tasks
+        )
+        _write(draft / ENSEMBLE, ensemble.model_dump(mode="json"), "A logistic regression per task", summary.demo)
+        write_json(draft / "schema.json", json_schema())
+
+
+def _model_file(member: Candidate, summary: Summary, folder: Path) -> ModelFile:
+    record, run = member.record, member.run.description
+    weights = folder / f"{record.cell.name}.safetensors"
+    shutil.copyfile(member.run.weights(record), weights)
+    winners = {task: summary.tasks[task].planes[input_name(member, task)] for task in record.cell.tasks}
+    return ModelFile(
+        format="kneetune-model",
+        version=1,
+        demo=run.demo,
+        cell=record.cell,
+        trial=record.settings,
+        procedure=run.procedure,
+        weights=WeightsFile(
+            file=weights.name,
+            sha256=file_digest(weights),
+            members=run.procedure.folds * run.procedure.repeats,
+        ),
+        preprocessing=Preprocessing(),
+        trained_on={plane: run.data.geometry[plane] for plane in record.cell.planes},
+        provenance=Provenance(
+            space=run.space,
+            trial=record.key,
+            best_epoch=record.best().epoch,
+            epochs_run=len(record.epochs),
+            threads=record.threads,
+            device=record.device,
+            data_fingerprint=run.data.fingerprint,
+            split_by=run.data.split_by,
+            versions=run.versions,
+        ),
+        scores={task: Outcome(threshold=w.threshold, tuning=w.tuning, test=w.test) for task, w in winners.items()},
+    )
+
+
+def _write(path: Path, content: dict[str, Any], title: str, demo: bool) -> None:
+    comment = f"{title}, exported by kneetune; schema.json describes it. For research: not a medical device."
+    write_yaml(path, _rounded(content), comment + DEMO * demo)
+
+
+def _rounded(value: Any, scores: bool = False) -> Any:
+    """Scores to six places, for reading. Weights, thresholds and settings keep every digit."""
+    if isinstance(value, dict):
+        inside = scores or ("intervals" in value and "auc" in value)
+        return {key: _rounded(item, inside) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item, scores) for item in value]
+    return round(value, 6) if scores and isinstance(value, float) else value

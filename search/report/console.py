@@ -1,0 +1,41 @@
+"""The terminal. Markup is off, so that a user's text stays text."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+console = Console(markup=False, highlight=False, emoji=False)
+if not console.is_terminal:
+    console.width = 200  # a log has no edge to wrap at
+
+
+def say(text: str = "") -> None:
+    console.print(text, soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], caption: str | None = None) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", caption_style="", pad_edge=False)
+    for name in header:
+        result.add_column(name, overflow="fold")
+    for row in rows:
+        result.add_row(*map(str, row))
+    return result
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
+def assignments(values: dict[str, object]) -> str:
+    """Settings as the user would type them."""
+
+    def typed(value: object) -> str:
+        if isinstance(value, list):
+            return f"[{','.join(map(typed, value))}]"
+        return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+    return " ".join(f"{key}={typed(value)}" for key, value in values.items())

@@ -1,0 +1,1 @@
+"""Winners, ensembles and their uncertainty: pure functions of saved predictions."""

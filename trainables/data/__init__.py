@@ -1,0 +1,1 @@
+"""Readers -> one table of exams -> splits -> cached arrays -> augmented batches."""

@@ -1,0 +1,68 @@
+"""Prepared data on disk. Entries are named by their content, and all trials on a node map the same pages."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from trainables.data import preprocess
+from trainables.data.exams import Exams
+from trainables.data.parallel import in_order
+from trainables.data.splits import TEST
+from trainables.data.survey import Survey
+from trainables.files import cache_root, cached, digest
+
+
+def store_view(exams: Exams, found: Survey, plane: str, image_size: int, slices: int | None) -> str:
+    """Prepare one plane of every exam, unless that is already done. Returns the entry's name."""
+
+    def build(folder: Path) -> None:
+        folder.mkdir()
+        offsets = [0]
+        with (folder / "pixels").open("wb") as file:
+            for pixels in in_order(
+                lambda exam: preprocess.prepare(exam.images[plane].load(), image_size, slices), exams.rows
+            ):
+                file.write(pixels.data)
+                offsets.append(offsets[-1] + len(pixels))
+        np.savez(folder / "index.npz", offsets=offsets, image_size=image_size)
+
+    name = f"views/{digest(preprocess.VERSION, [facts.digest for facts in found[plane]], image_size, slices)}"
+    cached(name, build)
+    return name
+
+
+class Views:
+    """The cached planes of one cell. `views[row]` is that exam's slices, plane after plane."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.planes = []
+        for name in names:
+            folder = cache_root() / name
+            with np.load(folder / "index.npz") as index:
+                offsets, size = index["offsets"], int(index["image_size"])
+            pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=(offsets[-1], size, size))
+            self.planes.append((np.asarray(pixels), offsets))
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        parts = [pixels[offsets[row] : offsets[row + 1]] for pixels, offsets in self.planes]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def store_targets(labels: np.ndarray, fold: np.ndarray) -> str:
+    """Store a cell's labels and folds. Test labels are blanked: no trial can read them."""
+    labels = np.where((fold == TEST)[:, None], np.nan, labels).astype(np.float32)
+
+    def build(path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez(file, labels=labels, fold=fold)
+
+    name = f"targets/{digest(labels.tolist(), fold.tolist())}.npz"
+    cached(name, build)
+    return name
+
+
+def load_targets(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Labels (exams, tasks) and fold (exams,)."""
+    with np.load(cache_root() / name) as file:
+        return file["labels"], file["fold"]

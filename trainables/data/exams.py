@@ -1,0 +1,101 @@
+"""The one table of exams that every reader produces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from trainables.errors import UserError, raise_if_any, suggest
+
+Split = Literal["train", "tuning", "test"]
+PLANES = ("axial", "coronal", "sagittal")  # also the axes of a volume, in order
+MAX_EXAMS = 200_000
+DEMO_MARKER = "KNEETUNE-DEMO.txt"
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One plane of one exam, as stored."""
+
+    voxels: np.ndarray  # (slices, rows, columns)
+    spacing: tuple[float, ...] | None = None  # millimetres along those axes, where the format says
+    orientation: str | None = None  # the plane that the slices lie in, where the format says
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a stack comes from: a name for messages, and how to load it."""
+
+    name: str
+    load: Callable[[], Stack]
+
+
+@dataclass(frozen=True)
+class Exam:
+    id: str
+    images: dict[str, Source]  # by plane
+    labels: dict[str, float] = field(default_factory=dict)  # 0 or 1 by task; missing labels are absent
+    patient: str | None = None
+    split: Split | None = None  # as the data declares it
+
+
+@dataclass(frozen=True)
+class Exams:
+    """A data set, in order of id whatever the order of its files or rows."""
+
+    path: Path
+    rows: list[Exam]
+    planes: list[str]
+    tasks: list[str]  # every column of 0s and 1s
+    # Columns that are no usable label, with the reason; and why, if so, `tasks=` is needed.
+    not_tasks: dict[str, str] = field(default_factory=dict)
+    unclear: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.rows:
+            raise UserError(f"{self.path}: holds no exams")
+        if len(self.rows) > MAX_EXAMS:
+            raise UserError(f"{self.path}: holds {len(self.rows):,} exams; the limit is {MAX_EXAMS:,}")
+        self.rows.sort(key=lambda exam: exam.id)
+        repeated = {a.id for a, b in zip(self.rows, self.rows[1:], strict=False) if a.id == b.id}
+        raise_if_any([f"{self.path}: the exam id '{id}' appears more than once" for id in sorted(repeated)])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def ids(self) -> list[str]:
+        return [exam.id for exam in self.rows]
+
+    @property
+    def demo(self) -> bool:
+        """Whether these are the generated phantoms, however they were named on the command line."""
+        return (self.path / DEMO_MARKER).exists()
+
+    def labels(self, tasks: Sequence[str]) -> np.ndarray:
+        """(exams, tasks), NaN where a label is missing."""
+        values = [[exam.labels.get(task, np.nan) for task in tasks] for exam in self.rows]
+        return np.array(values, dtype=np.float32)
+
+    def labelled(self, tasks: Sequence[str]) -> "Exams":
+        """The exams that have a label for at least one of these tasks."""
+        return replace(self, rows=[exam for exam in self.rows if exam.labels.keys() & set(tasks)])
+
+    def require(self, tasks: Sequence[str] = (), planes: Sequence[str] = ()) -> None:
+        problems = [
+            f"{self.path}: '{task}' cannot be a task: {self.not_tasks[task]}"
+            if task in self.not_tasks
+            else f"{self.path}: has no labels for the task '{task}'. {suggest(task, self.tasks)}"
+            if self.tasks
+            else f"{self.path}: has no labels for the task '{task}', or any other"
+            for task in tasks
+            if task not in self.tasks
+        ]
+        problems += [
+            f"{self.path}: has no plane '{plane}'. {suggest(plane, self.planes)}"
+            for plane in planes
+            if plane not in self.planes
+        ]
+        raise_if_any(problems)

@@ -1,0 +1,64 @@
+"""A stored stack -> the uint8 slices that are cached, augmented and fed to a network.
+
+Every step looks at one stack alone, so no exam's pixels depend on another's. Exports record these constants:
+changing one changes the export format.
+"""
+
+import cv2
+import numpy as np
+
+from trainables.data.exams import Stack
+
+VERSION = 1
+PERCENTILES = (0.1, 99.9)
+MEAN, DEVIATION = 0.449, 0.226  # ImageNet's, averaged over its channels; applied after augmentation
+SAMPLE = 100_000  # voxels that the percentiles are taken from
+
+
+def prepare(stack: Stack, image_size: int, slices: int | None) -> np.ndarray:
+    """(slices, image_size, image_size) uint8."""
+    pixels = window(np.ascontiguousarray(stack.voxels))
+    if slices is not None and slices != len(pixels):
+        mixed = np.tensordot(slice_weights(len(pixels), slices), pixels.astype(np.float32), axes=1)
+        pixels = np.rint(mixed).astype(np.uint8)
+    return fit(pixels, image_size, stack.spacing[1:] if stack.spacing else (1, 1))
+
+
+def window(voxels: np.ndarray) -> np.ndarray:
+    """Stretch the volume's own intensities to 0-255, ignoring a few extreme voxels."""
+    step = voxels.size // SAMPLE | 1
+    while np.gcd(step, voxels.shape[-1]) > 1:  # or the sample would miss whole columns
+        step += 2
+    low, high = np.percentile(voxels.reshape(-1)[::step].astype(np.float64), PERCENTILES)
+    if low == high:  # a small shape on a flat background
+        low, high = float(voxels.min()), float(voxels.max())
+
+    def stretch(values: np.ndarray) -> np.ndarray:
+        scaled = (values.astype(np.float32) - np.float32(low)) * np.float32(255 / ((high - low) or 1))
+        return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+
+    if voxels.dtype == np.uint8:
+        return cv2.LUT(voxels.reshape(len(voxels), -1), stretch(np.arange(256))).reshape(voxels.shape)
+    return stretch(voxels)
+
+
+def slice_weights(source: int, target: int) -> np.ndarray:
+    """(target, source): each new slice is the mean of the old ones that it overlaps, weighted by overlap."""
+    edges = np.linspace(0, source, target + 1)[:, None]
+    starts = np.arange(source)
+    overlap = (np.minimum(edges[1:], starts + 1) - np.maximum(edges[:-1], starts)).clip(0)
+    return (overlap * target / source).astype(np.float32)
+
+
+def fit(pixels: np.ndarray, size: int, spacing: tuple[float, ...]) -> np.ndarray:
+    """Resize slices into a square, keeping their physical proportions, centred on black."""
+    extent = np.multiply(pixels.shape[1:], spacing)
+    rows, columns = (max(1, round(side)) for side in extent * size / extent.max())
+    if pixels.shape[1:] == (rows, columns) == (size, size):
+        return pixels
+    method = cv2.INTER_AREA if rows <= pixels.shape[1] and columns <= pixels.shape[2] else cv2.INTER_LINEAR
+    fitted = np.zeros((len(pixels), size, size), dtype=np.uint8)
+    top, left = (size - rows) // 2, (size - columns) // 2
+    for target, image in zip(fitted, pixels, strict=True):
+        target[top : top + rows, left : left + columns] = cv2.resize(image, (columns, rows), interpolation=method)
+    return fitted

@@ -1,0 +1,153 @@
+"""Train, tuning and test splits, and folds: stratified, grouped by patient, and free of any seed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from trainables.data.exams import Exams
+from trainables.data.survey import Survey
+from trainables.errors import UserError, raise_if_any
+from trainables.files import digest
+
+TRAIN, TEST = -1, -2  # `fold` of the exams that are never held out for tuning
+MIN_RARER_CLASS = 30  # a cut tuning split with fewer is too noisy to choose by
+DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Arrays with an entry per exam. A single tuning split is fold 0 of one."""
+
+    fold: np.ndarray  # the fold that holds the exam out; or TRAIN, or TEST
+    group: np.ndarray  # exams that belong together share a number
+
+    @property
+    def folds(self) -> int:
+        return int(self.fold.max()) + 1
+
+    @property
+    def names(self) -> np.ndarray:
+        return np.select([self.fold == TRAIN, self.fold == TEST], ["train", "test"], "tuning")
+
+
+def find_groups(exams: Exams, found: Survey) -> np.ndarray:
+    """Number the exams so that those of one patient, or with an identical image, share a number."""
+    together = DisjointSet(range(len(exams)))
+    first: dict[tuple[str, str], int] = {}
+    for row, exam in enumerate(exams.rows):
+        marks = [("image", stacks[row].digest) for stacks in found.values() if not stacks[row].blank]
+        for mark in marks + ([("patient", exam.patient)] if exam.patient else []):
+            together.merge(first.setdefault(mark, row), row)
+    numbers: dict[int, int] = {}
+    return np.array([numbers.setdefault(together[row], row) for row in range(len(exams))])
+
+
+def make_splits(
+    exams: Exams,
+    group: np.ndarray,
+    tasks: Sequence[str],
+    *,
+    tuning: float,
+    test: float,
+    folds: int | None,
+    tune_on_test: bool = False,
+) -> Splits:
+    """Honour the declared splits and cut the missing ones from train.
+
+    `tasks` only decides whether folds are needed, and which labels are checked. `tune_on_test` is the
+    papers' procedure: no test split is cut, and a declared one is the tuning split unless that is declared too.
+    """
+    declared = _declared(exams, group)
+    if tune_on_test and "tuning" not in declared:
+        declared[declared == "test"] = "tuning"
+    fold = np.select([declared == "test", declared == "tuning"], [TEST, 0], TRAIN)
+    labels, ids = exams.labels(exams.tasks), exams.ids
+
+    def deal(among: np.ndarray, shares: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(among)
+        return rows, _deal(group[rows], labels[rows], [ids[row] for row in rows], shares)
+
+    if "train" not in declared:
+        raise UserError(f"{exams.path}: has no training exams")
+    if "test" not in declared and not tune_on_test:
+        share = min(test * len(fold) / (fold == TRAIN).sum(), 0.5)
+        rows, part = deal(fold == TRAIN, [1 - share, share])
+        fold[rows[part == 1]] = TEST
+    if "tuning" not in declared:
+        rows, part = deal(fold == TRAIN, [1 - tuning, tuning])
+        fold[rows[part == 1]] = 0
+        if folds is None and _rarer_class(exams.labels(tasks)[fold == 0]).min() < MIN_RARER_CLASS:
+            folds = DEFAULT_FOLDS
+    if folds and folds > 1:
+        rows, part = deal(fold != TEST, [1 / folds] * folds)
+        if len(set(part)) < folds:
+            raise UserError(f"folds: {exams.path} has too few patients for {folds} folds")
+        fold[rows] = part
+    splits = Splits(fold, group)
+    _check_classes(exams, tasks, splits, needs_test=not tune_on_test)
+    return splits
+
+
+def _declared(exams: Exams, group: np.ndarray) -> np.ndarray:
+    """Each exam's declared split. One that declares none follows its group, or else trains."""
+    seen: dict[int, dict[str, int]] = defaultdict(dict)
+    for row, exam in enumerate(exams.rows):
+        if exam.split:
+            seen[group[row]].setdefault(exam.split, row)
+    problems = []
+    for splits in seen.values():
+        if len(splits) > 1:
+            a, b = (exams.rows[row] for row in list(splits.values())[:2])
+            shared = f"the patient '{a.patient}'" if a.patient and a.patient == b.patient else "an identical image"
+            problems.append(
+                f"{exams.path}: {shared} is in two splits: exam '{a.id}' in {a.split}, '{b.id}' in {b.split}"
+            )
+    raise_if_any(problems)
+    return np.array([next(iter(seen.get(number, ["train"]))) for number in group], dtype=object)
+
+
+def _deal(group: np.ndarray, labels: np.ndarray, ids: list[str], shares: Sequence[float]) -> np.ndarray:
+    """The part that each exam goes to.
+
+    Groups are lined up by their labels, the rarest task first, and then by a hash of an id. Each in turn goes
+    to the part that is furthest behind its share, so every run of like labels is shared in proportion. Unlike
+    a library's shuffle, this gives the same splits in every version.
+    """
+    members: dict[int, list[int]] = defaultdict(list)
+    for row, number in enumerate(group):
+        members[number].append(row)
+    coded = np.nan_to_num(labels, nan=-1)[:, np.argsort(_rarer_class(labels), kind="stable")]
+    line = sorted(members.values(), key=lambda rows: (coded[rows].mean(axis=0).tolist(), digest(ids[rows[0]])))
+    part = np.zeros(len(group), dtype=int)
+    behind = np.zeros(len(shares))
+    for rows in line:
+        behind += np.multiply(shares, len(rows))
+        part[rows] = chosen = int(behind.round(6).argmax())
+        behind[chosen] -= len(rows)
+    return part
+
+
+def _rarer_class(labels: np.ndarray) -> np.ndarray:
+    return np.minimum((labels == 0).sum(axis=0), (labels == 1).sum(axis=0))
+
+
+def _check_classes(exams: Exams, tasks: Sequence[str], splits: Splits, needs_test: bool) -> None:
+    fold = splits.fold
+    parts = {"the tuning split": fold >= 0}
+    if needs_test or TEST in fold:
+        parts["the test split"] = fold == TEST
+    for number in range(splits.folds):
+        name = "the train split" if splits.folds == 1 else f"the training part of fold {number}"
+        parts[name] = (fold != number) & (fold != TEST)
+    raise_if_any(
+        [
+            f"{exams.path}: for '{task}', {name} has {(column[rows] == 1).sum()} positive and "
+            f"{(column[rows] == 0).sum()} negative exams; it needs both"
+            for task, column in zip(tasks, exams.labels(tasks).T, strict=True)
+            for name, rows in parts.items()
+            if not _rarer_class(column[rows])
+        ]
+    )

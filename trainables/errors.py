@@ -1,0 +1,36 @@
+"""Errors that the user can fix. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+SHOWN = 20
+
+
+class UserError(Exception):
+    """Bad input. The message names the file or key, and the cause."""
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the nearest valid one."""
+    valid = list(choices)
+    # `epochs` is nearer to `trial.epochs` than its spelling says.
+    spellings = {choice.rpartition(".")[2].lower(): choice for choice in reversed(valid)}
+    spellings |= {choice.lower(): choice for choice in valid}
+    near = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.5)
+    hints = [f"Did you mean '{spellings[near[0]]}'?"] if near else []
+    if len(valid) <= SHOWN:
+        hints.append(f"Choose from: {', '.join(valid)}.")
+    return " ".join(hints) or "See --help."
+
+
+def listing(lines: Sequence[str]) -> str:
+    """An indented list, cut off where it would flood the terminal."""
+    more = [f"... and {len(lines) - SHOWN} more"] if len(lines) > SHOWN else []
+    return "".join(f"\n  {line}" for line in [*lines[:SHOWN], *more])
+
+
+def raise_if_any(problems: Sequence[str]) -> None:
+    if len(problems) == 1:
+        raise UserError(problems[0])
+    if problems:
+        raise UserError(f"{len(problems)} problems:{listing(problems)}")

@@ -1,0 +1,82 @@
+"""Digests, the cache's location, and writes that a crash cannot leave half done."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def digest(*parts: object) -> str:
+    """A short, stable hash of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's entries, are on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft path. The file or folder made there takes the place of `path` once it is whole."""
+    draft, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("draft", "old"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remove(draft)
+    try:
+        yield draft
+        for written in [*draft.rglob("*"), draft]:
+            sync(written)
+        if draft.is_dir() and path.exists():  # a rename cannot overwrite a folder
+            remove(old)
+            path.rename(old)
+        draft.replace(path)
+        sync(path.parent)
+        remove(old)
+    finally:
+        remove(draft)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def cache_root() -> Path:
+    """Where prepared images and weights live. It holds patient data, so it is created private."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kneetune"
+    root = Path(os.environ.get("KNEETUNE_CACHE") or default).expanduser().absolute()
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return root
+
+
+def cached(name: str, build: Callable[[Path], object]) -> Path:
+    """The cache entry `name`, built by `build(path)` unless it exists. One process builds; others wait."""
+    from filelock import FileLock  # slow to import, and `--help` does not need it
+
+    path = cache_root() / name
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.lock")):
+            if not path.exists():
+                with replacing(path) as draft:
+                    build(draft)
+    return path

@@ -1,0 +1,94 @@
+"""What defines a trial. Light to import, so that a config error is reported at once."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from trainables.files import digest
+
+Metric = Literal[
+    "auc", "accuracy", "sensitivity", "specificity", "precision", "f1", "mcc", "kappa",
+    "kappa_50", "kappa_60", "kappa_70", "kappa_80", "kappa_90", "brier", "log_loss", "ece",
+]  # fmt: skip
+
+
+class Strict(BaseModel):
+    """An immutable record that refuses unknown keys, loose types and non-finite numbers."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Settings(Strict):
+    """The training recipe: the `trial.*` keys. A null is filled in from the training exams."""
+
+    backbone: str = Field("resnet18.tv_in1k", description="a timm model name")
+    pretrained: bool | str = Field(True, description="true, false, or the path of a weights file")
+    pooling: Literal["logit_max", "feature_max"] = Field(
+        "logit_max", description="how slices become an exam's score: logit_max or feature_max"
+    )
+    image_size: Annotated[int, Field(ge=16, le=1024)] | None = Field(
+        None, description="pixels a side; null: the data's own size, at most 256"
+    )
+    slices: Annotated[int, Field(ge=1, le=512)] | None = Field(
+        None, description="interpolate each exam to this many slices; null: keep its own"
+    )
+    batch_size: Annotated[int, Field(ge=1, le=4096)] | None = Field(
+        None, description="exams a step; null: 1, or enough thin exams to make 16 slices"
+    )
+    epochs: int = Field(20, ge=1, le=1000, description="passes over the training split")
+    lr: float = Field(1e-5, gt=0, description="Adam's starting rate")
+    weight_decay: float = Field(0.1, ge=0, description="Adam's L2 penalty")
+    plateau_patience: int = Field(3, ge=0, description="epochs without a lower tuning loss before lr drops")
+    plateau_factor: float = Field(0.3, gt=0, lt=1, description="what lr is then multiplied by")
+    augment_p: float = Field(0.5, ge=0, le=1, description="probability of each augmentation stage")
+    precision: Literal["auto", "float32"] = Field(
+        "auto", description="auto: mixed precision where the hardware has it; or float32"
+    )
+
+
+class Cell(Strict):
+    """What one network sees and predicts."""
+
+    tasks: tuple[str, ...] = Field(strict=False, min_length=1)
+    planes: tuple[str, ...] = Field(strict=False, min_length=1)
+
+    @property
+    def task(self) -> str:
+        return "+".join(self.tasks)
+
+    @property
+    def plane(self) -> str:
+        return "+".join(self.planes)
+
+    @property
+    def name(self) -> str:
+        """`<task>-<plane>`, safe as a file name."""
+        plain = f"{self.task}-{self.plane}"
+        safe = "".join(c if c.isalnum() or c in "+-_" else "_" for c in plain)[:80]
+        clear = safe == plain and safe[0].isalnum() and "-" not in self.task
+        return safe if clear else f"_{safe}_{digest(self.tasks, self.planes)[:6]}"
+
+
+def trial_key(cell: Cell, settings: Settings) -> str:
+    """Settings at their default are left out, so that adding a setting changes no existing key."""
+    return digest(cell.model_dump(), settings.model_dump(exclude_defaults=True))[:10]
+
+
+class TrialSpec(Strict):
+    """All that a worker needs to train one trial. Data and weights are named by cache entry."""
+
+    cell: Cell
+    settings: Settings
+    seed: int
+    repeats: int
+    objective: Metric
+    views: tuple[str, ...]  # a plane each
+    targets: str
+    weights: str | None
+
+    @property
+    def key(self) -> str:
+        return trial_key(self.cell, self.settings)
+
+    def seed_for(self, *purpose: object) -> int:
+        return int(digest(self.key, self.seed, *purpose), 16) >> 1
