@@ -50,7 +50,9 @@ def kneetune_epoch(precision):
 
     def epoch(exams):
         batches = ((Batch.of([exam]), np.ones((1, 2, 1), np.float32)) for exam in exams)
-        train_one_epoch(learner.model, batches, Classification.loss, learner.optimizer, learner.scaler, device)
+        train_one_epoch(
+            learner.model, batches, Classification.loss, learner.optimizer, lambda step: 1e-5, learner.scaler, device
+        )
 
     return epoch
 

@@ -5,7 +5,6 @@ import statistics
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from search.config.schema import Config
 from search.study import Study
@@ -15,7 +14,7 @@ from trainables.errors import UserError
 from trainables.files import file_digest
 from trainables.models.backbones import store_weights
 from trainables.probe import probe
-from trainables.settings import Cell, Settings, TrialSpec, trial_key
+from trainables.settings import Cell, Framing, Settings, TrialSpec, trial_key
 
 MAX_TRIALS = 20_000
 MAX_AUTOMATIC_SIZE = 256
@@ -62,7 +61,7 @@ def make_plan(config: Config, study: Study, recipes: dict[Cell, Settings] | None
                 path = Path(values["pretrained"]).expanduser()
                 values["pretrained"] = name_of(path)
                 files[values["pretrained"]] = path
-            resolved.append(shapes.fill_in(values))
+            resolved.append(shapes.fill_in(Settings(**values)))
         default = defaults[cell] = resolved[0]
         # The default first; the rest in hash order, so that a budget cuts no end off the grid.
         trials[cell] = sorted(set(resolved[1:]), key=lambda s: (s != default, trial_key(cell, s)))
@@ -86,8 +85,8 @@ def prepare(plan: Plan) -> list[TrialSpec]:
         return store_weights(backbone, image_size, plan.weight_files.get(str(pretrained))) if pretrained else None
 
     @cache
-    def view(plane: str, image_size: int, slices: int | None) -> str:
-        return store_view(study.exams, study.survey, plane, image_size, slices)
+    def view(plane: str, framing: Framing) -> str:
+        return store_view(study.exams, study.survey, plane, framing)
 
     targets = {cell: store_targets(study.exams.labels(cell.tasks), study.splits.fold) for cell in study.cells}
     return [
@@ -98,7 +97,7 @@ def prepare(plan: Plan) -> list[TrialSpec]:
             repeats=config.repeats,
             objective=config.objective,
             weights=weights(settings.backbone, settings.image_size, settings.pretrained),
-            views=tuple(view(plane, settings.image_size, settings.slices) for plane in cell.planes),
+            views=tuple(view(plane, settings.framing()) for plane in cell.planes),
             targets=targets[cell],
         )
         for cell, trials in plan.trials.items()
@@ -115,20 +114,23 @@ class _Shapes:
         self.size = statistics.median_low(max(facts.shape[1:]) for stacks in planes for facts in stacks)
         self.counts = sorted(sum(facts.shape[0] for facts in exam) for exam in zip(*planes, strict=True))
 
-    def _slices(self, interpolated: int | None, position: int) -> int:
-        return interpolated * self.planes if interpolated else self.counts[position]
+    def _slices(self, settings: Settings, position: int) -> int:
+        """Of the exam at this position, from thinnest to thickest, once prepared."""
+        if settings.slices:
+            return settings.slices * self.planes
+        return min(self.counts[position], self.planes * (settings.centre_slices or self.counts[position]))
 
-    def fill_in(self, values: dict[str, Any]) -> Settings:
+    def fill_in(self, settings: Settings) -> Settings:
         automatic = {
-            "image_size": min(max(self.size, 16), MAX_AUTOMATIC_SIZE),
-            "batch_size": max(1, SLICES_A_STEP // self._slices(values["slices"], len(self.counts) // 2)),
+            "image_size": min(max(round(self.size * settings.centre_crop), 16), MAX_AUTOMATIC_SIZE),
+            "batch_size": max(1, SLICES_A_STEP // self._slices(settings, len(self.counts) // 2)),
         }
-        return Settings(**values | {key: value for key, value in automatic.items() if values[key] is None})
+        return settings.model_copy(update={k: v for k, v in automatic.items() if getattr(settings, k) is None})
 
     def batch_slices(self, settings: Settings) -> tuple[int, int]:
         """The fewest and the most slices in a batch."""
         exams = settings.batch_size or 1
-        return self._slices(settings.slices, 0) * exams, self._slices(settings.slices, -1) * exams
+        return self._slices(settings, 0) * exams, self._slices(settings, -1) * exams
 
 
 _probe = cache(probe)

@@ -11,8 +11,10 @@ trial:
   pretrained: true
   pooling: logit_max
   epochs: 20
+  optimizer: adam
   lr: 1.0e-5
   weight_decay: 0.1
+  schedule: plateau
   plateau_patience: 3
   plateau_factor: 0.3
 

@@ -17,6 +17,7 @@ def train_one_epoch(
     batches: Iterable[tuple[Batch, np.ndarray]],
     loss_of: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
     optimizer: torch.optim.Optimizer,
+    rate_at: Callable[[int], float],
     scaler: torch.amp.GradScaler,
     device: Device,
 ) -> float:
@@ -24,7 +25,9 @@ def train_one_epoch(
     model.train()
     total = torch.zeros((), device=device.kind)
     exams = 0
-    for step, (batch, targets) in enumerate(batches, start=1):
+    for step, (batch, targets) in enumerate(batches):
+        for group in optimizer.param_groups:
+            group["lr"] = rate_at(step)
         with device.autocast():
             logits = model(device.send(batch.pixels), batch.counts)  # (exams, tasks)
         loss = loss_of(logits, device.send(targets))
@@ -34,7 +37,7 @@ def train_one_epoch(
         optimizer.zero_grad()
         total += loss.detach() * len(targets)
         exams += len(targets)
-        if step % CHECK_EVERY == 0 and not total.isfinite():
+        if (step + 1) % CHECK_EVERY == 0 and not total.isfinite():
             break
     return float(total / exams)
 

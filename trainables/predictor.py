@@ -51,9 +51,7 @@ class Predictor:
         return Classification.outputs(np.concatenate(logits, axis=1))
 
     def _prepare(self, exam: Exam) -> np.ndarray:
-        assert self.settings.image_size is not None
-        size, slices = self.settings.image_size, self.settings.slices
-        return np.concatenate([prepare(exam.images[plane].load(), size, slices) for plane in self.cell.planes])
+        return np.concatenate([prepare(exam.images[plane].load(), self.settings) for plane in self.cell.planes])
 
     def _logits(self, exams: list[np.ndarray]) -> np.ndarray:
         logits = []

@@ -18,7 +18,25 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-class Settings(Strict):
+class Framing(Strict):
+    """The settings that decide how a stored stack is prepared. Trials that agree on them share a cache entry."""
+
+    image_size: Annotated[int, Field(ge=16, le=1024)] | None = Field(
+        None, description="pixels a side; null: the data's own size, at most 256"
+    )
+    slices: Annotated[int, Field(ge=1, le=512)] | None = Field(
+        None, description="interpolate each exam to this many slices; null: keep its own"
+    )
+    centre_slices: Annotated[int, Field(ge=1)] | None = Field(
+        None, description="keep at most this many central slices, before interpolating; null: all"
+    )
+    centre_crop: float = Field(1.0, ge=0.1, le=1, description="the central share of each side that is kept")
+
+    def framing(self) -> "Framing":
+        return Framing(**{key: getattr(self, key) for key in Framing.model_fields})
+
+
+class Settings(Framing):
     """The training recipe: the `trial.*` keys. A null is filled in from the training exams."""
 
     backbone: str = Field("resnet18.tv_in1k", description="a timm model name")
@@ -26,18 +44,15 @@ class Settings(Strict):
     pooling: Literal["logit_max", "feature_max"] = Field(
         "logit_max", description="how slices become an exam's score: logit_max or feature_max"
     )
-    image_size: Annotated[int, Field(ge=16, le=1024)] | None = Field(
-        None, description="pixels a side; null: the data's own size, at most 256"
-    )
-    slices: Annotated[int, Field(ge=1, le=512)] | None = Field(
-        None, description="interpolate each exam to this many slices; null: keep its own"
-    )
     batch_size: Annotated[int, Field(ge=1, le=4096)] | None = Field(
         None, description="exams a step; null: 1, or enough thin exams to make 16 slices"
     )
     epochs: int = Field(20, ge=1, le=1000, description="passes over the training split")
-    lr: float = Field(1e-5, gt=0, description="Adam's starting rate")
-    weight_decay: float = Field(0.1, ge=0, description="Adam's L2 penalty")
+    optimizer: Literal["adam", "adamw", "sgd"] = Field("adam", description="adam, adamw, or sgd with momentum 0.9")
+    lr: float = Field(1e-5, gt=0, description="the highest learning rate")
+    weight_decay: float = Field(0.1, ge=0, description="an L2 penalty; for adamw, decoupled decay")
+    schedule: Literal["plateau", "cosine"] = Field("plateau", description="how lr falls: plateau, or cosine to 0")
+    warmup_steps: int = Field(0, ge=0, description="steps over which lr first rises in a line")
     plateau_patience: int = Field(3, ge=0, description="epochs without a lower tuning loss before lr drops")
     plateau_factor: float = Field(0.3, gt=0, lt=1, description="what lr is then multiplied by")
     augment_p: float = Field(0.5, ge=0, le=1, description="probability of each augmentation stage")

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from trainables.device import Device, to_cpu
 from trainables.loop import infer, train_one_epoch
 from trainables.models.backbones import load_weights
 from trainables.models.mrnet import MRNet
+from trainables.optimizers import learning_rate, make_optimizer
 from trainables.predictor import Weights, load_members, save_members
 from trainables.results import STATE, WEIGHTS, Epoch, EpochResult
 from trainables.settings import Settings, TrialSpec
@@ -32,20 +34,18 @@ class Learner:
         if weights:
             load_weights(model.backbone, weights)
         self.model = device.place(model)
-        self.optimizer = torch.optim.Adam(
-            model.parameters(), lr=settings.lr, weight_decay=settings.weight_decay, fused=True
-        )
-        self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
-            self.optimizer, patience=settings.plateau_patience, factor=settings.plateau_factor
-        )
+        self.optimizer = make_optimizer(model.parameters(), settings)
         self.scaler = device.scaler()
+        self.tuning_losses: list[float] = []
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in vars(self).items()}
+        parts = {name: getattr(self, name).state_dict() for name in ("model", "optimizer", "scaler")}
+        return parts | {"tuning_losses": self.tuning_losses}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in vars(self).items():
-            part.load_state_dict(state[name])
+        for name in ("model", "optimizer", "scaler"):
+            getattr(self, name).load_state_dict(state[name])
+        self.tuning_losses = list(state["tuning_losses"])
 
 
 @dataclass
@@ -118,19 +118,22 @@ class Trial:
         self.best_weights = to_cpu(load_members(folder / WEIGHTS))  # a copy: the folder may be deleted
 
     def _advance(self, member: Member, logits: np.ndarray) -> tuple[float, float, float]:
-        """One member's epoch. Fills in its rows of `logits`; returns its two losses and the rate used."""
+        """One member's epoch. Fills in its rows of `logits`; returns its two losses and its last rate."""
         learner = self._activate(member)
         seed = self.spec.seed_for(member.fold, member.repeat, self.epoch)
         torch.manual_seed(seed)
         training = np.flatnonzero(self.labelled & (self.fold != member.fold))
         targets = self.task.targets(training)
         batches = training_batches(self.views, training, self.policy, self.batch_size, seed)
-        lr = learner.optimizer.param_groups[0]["lr"]
+        steps = math.ceil(len(training) / self.batch_size)
+        rate_at = partial(learning_rate, self.spec.settings, steps, tuple(learner.tuning_losses))
+        lr = rate_at(steps - 1)
         train_loss = train_one_epoch(
             learner.model,
             ((batch, targets[rows]) for batch, rows in batches),
             self.task.loss,
             learner.optimizer,
+            rate_at,
             learner.scaler,
             self.device,
         )
@@ -139,12 +142,13 @@ class Trial:
             return math.inf, math.inf, lr
         own = self.fold[self.held_out] == member.fold
         if not own.any():  # none of this fold's exams has a label for this cell
+            learner.tuning_losses.append(train_loss)
             return train_loss, math.nan, lr
         rows = self.held_out[own]
         logits[own] = infer(learner.model, (self.views[row] for row in rows), self.device)
         tuning_loss = float(self.task.loss(torch.from_numpy(logits[own]), torch.from_numpy(targets[rows])))
         tuning_loss = tuning_loss if math.isfinite(tuning_loss) else math.inf
-        learner.plateau.step(tuning_loss)
+        learner.tuning_losses.append(tuning_loss)
         return train_loss, tuning_loss, lr
 
     def _activate(self, member: Member) -> Learner:

@@ -11,23 +11,22 @@ from trainables.data.parallel import in_order
 from trainables.data.splits import TEST
 from trainables.data.survey import Survey
 from trainables.files import cache_root, cached, digest
+from trainables.settings import Framing
 
 
-def store_view(exams: Exams, found: Survey, plane: str, image_size: int, slices: int | None) -> str:
+def store_view(exams: Exams, found: Survey, plane: str, framing: Framing) -> str:
     """Prepare one plane of every exam, unless that is already done. Returns the entry's name."""
 
     def build(folder: Path) -> None:
         folder.mkdir()
         offsets = [0]
         with (folder / "pixels").open("wb") as file:
-            for pixels in in_order(
-                lambda exam: preprocess.prepare(exam.images[plane].load(), image_size, slices), exams.rows
-            ):
+            for pixels in in_order(lambda exam: preprocess.prepare(exam.images[plane].load(), framing), exams.rows):
                 file.write(pixels.data)
                 offsets.append(offsets[-1] + len(pixels))
-        np.savez(folder / "index.npz", offsets=offsets, image_size=image_size)
+        np.savez(folder / "index.npz", offsets=offsets, image_size=pixels.shape[-1])
 
-    name = f"views/{digest(preprocess.VERSION, [facts.digest for facts in found[plane]], image_size, slices)}"
+    name = f"views/{digest(preprocess.VERSION, [facts.digest for facts in found[plane]], framing.model_dump())}"
     cached(name, build)
     return name
 

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from trainables.data.exams import Stack
+from trainables.settings import Framing
 
 VERSION = 1
 PERCENTILES = (0.1, 99.9)
@@ -15,13 +16,17 @@ MEAN, DEVIATION = 0.449, 0.226  # ImageNet's, averaged over its channels; applie
 SAMPLE = 100_000  # voxels that the percentiles are taken from
 
 
-def prepare(stack: Stack, image_size: int, slices: int | None) -> np.ndarray:
+def prepare(stack: Stack, framing: Framing) -> np.ndarray:
     """(slices, image_size, image_size) uint8."""
-    pixels = window(np.ascontiguousarray(stack.voxels))
-    if slices is not None and slices != len(pixels):
-        mixed = np.tensordot(slice_weights(len(pixels), slices), pixels.astype(np.float32), axes=1)
+    assert framing.image_size is not None, "the plan fills it in"
+    slices, *sides = stack.voxels.shape
+    kept = [min(slices, framing.centre_slices or slices), *(max(1, round(s * framing.centre_crop)) for s in sides)]
+    centre = tuple(slice((n - k) // 2, (n - k) // 2 + k) for n, k in zip(stack.voxels.shape, kept, strict=True))
+    pixels = window(np.ascontiguousarray(stack.voxels[centre]))
+    if framing.slices and framing.slices != len(pixels):
+        mixed = np.tensordot(slice_weights(len(pixels), framing.slices), pixels.astype(np.float32), axes=1)
         pixels = np.rint(mixed).astype(np.uint8)
-    return fit(pixels, image_size, stack.spacing[1:] if stack.spacing else (1, 1))
+    return fit(pixels, framing.image_size, stack.spacing[1:] if stack.spacing else (1, 1))
 
 
 def window(voxels: np.ndarray) -> np.ndarray:
