@@ -14,7 +14,7 @@ from trainables.files import digest
 def describe(plan: Plan) -> Description:
     config, study = plan.config, plan.study
     given = {key: getattr(config, key) for key in Procedure.model_fields}
-    procedure = Procedure(**given | {"folds": study.splits.folds})
+    procedure = Procedure.model_validate(given | {"folds": study.splits.folds})
     data = Data(
         fingerprint=study.fingerprint(),
         planes=study.plane_digests(),

@@ -74,7 +74,7 @@ class Model:
         found = found or survey(exams, self.planes)
         for name in self.networks.keys() - self._predictors.keys():
             self._predictors[name] = self._load(self.networks[name])
-        outputs = {}  # (exams,) by network and task
+        outputs: dict[tuple[str, str], np.ndarray] = {}  # (exams,) by network and task
         for name, network in self.networks.items():
             mean = self._predictors[name](exams.rows).mean(axis=0)
             outputs |= {(name, task): mean[:, column] for column, task in enumerate(network.cell.tasks)}

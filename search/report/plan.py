@@ -26,10 +26,11 @@ def show_plan(plan: Plan, share: Share, folder: Path, disk: int) -> None:
     for task, labels in zip(study.tasks, study.exams.labels(study.tasks).T, strict=True):
         missing = f", {np.isnan(labels).sum()} without a label" * bool(np.isnan(labels).any())
         lines.append(("Task", f"{task}: {(labels == 1).sum()} positive, {(labels == 0).sum()} negative{missing}"))
-    shown = ("backbone", "pretrained", "image_size", "slices", "batch_size", "epochs", "lr", "weight_decay")
+    always = {"backbone", "pretrained", "image_size", "batch_size", "epochs", "lr"}
     recipes: dict[str, dict[str, None]] = {}
     for cell, settings in plan.defaults.items():
-        recipe = assignments({key: getattr(settings, key) for key in shown if key not in config.vary})
+        shown = always | settings.model_dump(exclude_defaults=True).keys()
+        recipe = assignments(settings.model_dump(include=shown - config.vary.keys()))
         recipes.setdefault(recipe, {})[cell.plane] = None
     lines += [("Recipe", f"{', '.join(planes)}: {recipe}") for recipe, planes in recipes.items()]
     varied = ", ".join(f"{len(values)} values of {key}" for key, values in config.vary.items()) or "nothing varied"

@@ -39,8 +39,8 @@ class Progress:
     def _show(self) -> None:
         self.shown = time.monotonic()
         cells = self.dispatcher.cells
-        counts = {cell: Counter(record.status for record in records) for cell, records in cells.items()}
-        total: Counter[str] = sum(counts.values(), Counter())
+        counts = {cell: Counter[str](record.status for record in records) for cell, records in cells.items()}
+        total = sum(counts.values(), Counter[str]())
         statuses = [status for status in STATUSES if total[status] or status in STATUSES[:5]]
         if self.live:
             rows = [

@@ -188,11 +188,15 @@ class _Assessor:
             )
             simpler["best_plane"] = f"its best plane ({best})", self._alone(members[list(planes).index(best)])
             simpler["mean"] = "a plain mean", Model(self.pool, self.task, members)
+
+        def versus(exams: Bootstrap, split: str, model: Model) -> Difference:
+            return exams.difference(self.objective, ensemble.calls(split), model.calls(split))
+
         return {
             key: Comparison(
                 against=name,
-                tuning=self.choice.tuning.difference(self.objective, ensemble.calls("tuning"), model.calls("tuning")),
-                test=self.test and self.test.difference(self.objective, ensemble.calls("test"), model.calls("test")),
+                tuning=versus(self.choice.tuning, "tuning", model),
+                test=versus(self.test, "test", model) if self.test else None,
             )
             for key, (name, model) in simpler.items()
         }

@@ -51,10 +51,17 @@ def store_weights(name: str, image_size: int, file: Path | None) -> str:
     """Fetch a backbone's starting weights, or read them from `file`, into the cache. Workers never download."""
 
     def build(path: Path) -> None:
-        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+        for library in ("huggingface_hub", "timm"):
+            logging.getLogger(library).setLevel(logging.ERROR)
         overlay = {"file": str(file), "custom_load": False} if file else None
         try:
-            backbone = Backbone(name, image_size, pretrained=True, pretrained_cfg_overlay=overlay)
+            # With the classifier gone, timm skips missing tensors in silence. They differ between two loads.
+            state, again = (
+                Backbone(name, image_size, pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
+                for _ in range(2)
+            )
+            if missing := [key for key in state if not torch.equal(state[key], again[key])]:
+                raise KeyError(f"{len(missing)} tensors are missing, such as {missing[0].removeprefix('net.')}")
         except Exception as error:  # the hub, torch and timm each raise their own kinds
             cause = " ".join(str(error).split())[:300]
             if file:
@@ -64,7 +71,7 @@ def store_weights(name: str, image_size: int, file: Path | None) -> str:
                 "Copy the model's model.safetensors from huggingface.co/timm to this machine and pass "
                 "trial.pretrained=/path/to/model.safetensors, or train from scratch with trial.pretrained=false."
             ) from error
-        save_file({key: value.contiguous() for key, value in backbone.state_dict().items()}, path)
+        save_file({key: value.contiguous() for key, value in state.items()}, path)
 
     check_name(name)
     entry = f"weights/{digest(name, image_size, file and file_digest(file), timm.__version__)}.safetensors"

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import GRID, search_without_ray
+from trainables.data.phantoms import write_phantoms
+from trainables.device import configure_process
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["KNEETUNE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    configure_process(1)
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    root = tmp_path_factory.mktemp("phantoms")
+    write_phantoms(root, train=60, valid=20, size=24, slices=(2, 4))
+    return root
+
+
+@pytest.fixture(scope="session")
+def finished_run(phantoms, tmp_path_factory):
+    """A small search over two planes. Tests that change it work on a copy."""
+    out = tmp_path_factory.mktemp("finished") / "run"
+    search_without_ray(phantoms, out, *GRID)
+    return out
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("KNEETUNE_TEST_DATA", "/nonexistent"))
+    if not folder.is_dir():
+        pytest.skip("KNEETUNE_TEST_DATA does not name a folder of real data")
+    return folder

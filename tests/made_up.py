@@ -1,0 +1,102 @@
+"""Run folders from made-up predictions, written by the real dispatcher. No network is trained."""
+
+import math
+import shutil
+
+import numpy as np
+import pandas as pd
+
+from search.config.schema import Fractions, Paper
+from search.runs.description import Data, Description, Procedure
+from search.runs.folder import LABEL, RunFolder, output_rows
+from search.tuning.dispatch import Dispatcher
+from search.tuning.ladder import Ladder
+from trainables.data.splits import TEST, Splits
+from trainables.data.survey import Geometry
+from trainables.metrics import Sample
+from trainables.results import STATE, WEIGHTS, Epoch, EpochResult
+from trainables.settings import Cell, Settings, TrialSpec
+
+
+class MadeUpRun:
+    """`outputs(spec, epoch)` gives a probability for every exam. The first half are tuning, the rest test."""
+
+    def __init__(self, path, labels, planes, varied, values, outputs, epochs=1, rungs=(), objective="auc"):
+        count = len(next(iter(labels.values())))
+        self.fold = np.where(np.arange(count) < count // 2, 0, TEST)
+        self.labels, self.outputs, self.objective = labels, outputs, objective
+        self.ids = np.array([f"exam{i:05d}" for i in range(count)])
+        columns = {"patient": "", "group": np.arange(count), "split": Splits(self.fold, self.fold).names}
+        columns |= {"fold": self.fold} | {LABEL + task: column for task, column in labels.items()}
+        geometry = Geometry(slices=[1, 1], size=[32, 32], pixel_mm=None, slice_mm=None, orientations=None)
+        description = Description(
+            demo=False,
+            space="made-up",
+            varied=[varied],
+            procedure=Procedure(
+                objective=objective, protocol="holdout", paper=Paper(), split=Fractions(), folds=1, repeats=1, seed=0
+            ),
+            data=Data(
+                fingerprint="0", planes=dict.fromkeys(planes, "0"), geometry=dict.fromkeys(planes, geometry),
+                split_by="exam",
+            ),
+            identity={},
+            config={},
+            versions={},
+        )  # fmt: skip
+        self.folder = RunFolder(path)
+        self.folder.begin(description, pd.DataFrame(columns, index=pd.Index(self.ids, name="id")))
+        cells = [Cell(tasks=(task,), planes=(plane,)) for task in labels for plane in planes]
+        recipes = [Settings(epochs=epochs, **{varied: value}) for value in values]
+        self.specs = [
+            TrialSpec(cell=c, settings=s, seed=0, repeats=1, objective=objective, views=(), targets="", weights=None)
+            for c in cells
+            for s in recipes
+        ]
+        self.plan = dict.fromkeys(cells, recipes[0]), dict.fromkeys(cells, Ladder(tuple(rungs), 3))
+
+    def dispatcher(self, budget=None):
+        return Dispatcher(self.folder, self.specs, *self.plan, budget)
+
+    def run_leg(self, dispatcher, leg):
+        spec, rows = leg.spec, np.flatnonzero(self.fold == 0)
+        epoch, goes_on = len(dispatcher.records[spec.key].epochs), True
+        assert epoch == 0 or (leg.checkpoint / STATE).read_text() == str(epoch)
+        while goes_on:
+            epoch += 1
+            values = self.outputs(spec, epoch)[rows]
+            score = float(Sample(self.labels[spec.cell.task][rows]).score(self.objective, values)[0])
+            score = score if np.isfinite(values).all() else math.nan
+            figures = Epoch(epoch=epoch, train_loss=1.0, tuning_loss=1.0, score=score, lr=1.0, seconds=1.0)
+            goes_on = dispatcher.report(spec.key, EpochResult(figures, rows, values[None, :, None], False, 1, "cpu"))
+        checkpoint = self.folder.path / f"worker-{spec.key}-{epoch}"
+        shutil.rmtree(checkpoint, ignore_errors=True)
+        checkpoint.mkdir()
+        (checkpoint / WEIGHTS).write_text(spec.key)
+        (checkpoint / STATE).write_text(str(epoch))
+        dispatcher.commit(spec.key, checkpoint)
+        dispatcher.end_leg(spec.key)
+
+    def play(self, slots=1, seed=0, legs=math.inf, budget=None):
+        """Run legs `slots` at a time, ending in random order, until all are done or `legs` have ended."""
+        dispatcher, running, random = self.dispatcher(budget), [], np.random.default_rng(seed)
+        while legs > 0 and not dispatcher.finished:
+            while len(running) < slots and (leg := dispatcher.start_leg()):
+                running.append(leg)
+            self.run_leg(dispatcher, running.pop(random.integers(len(running))))
+            legs -= 1
+        return dispatcher
+
+    def finish(self):
+        records, rows, specs = self.play().records, self.fold == TEST, {spec.key: spec for spec in self.specs}
+        tables = [
+            output_rows(r, e, self.ids[rows], np.zeros(rows.sum(), int), self.outputs(specs[key], e)[None, rows, None])
+            for key, r in records.items()
+            if r.checkpoint and (e := r.best().epoch)
+        ]
+        self.folder.write_split_outputs("test", pd.concat(tables))
+        return self.folder.path
+
+
+def noise(spec, epoch, count):
+    return np.random.default_rng(spec.seed_for(epoch)).normal(size=count)

@@ -1,0 +1,165 @@
+import numpy as np
+import pytest
+import yaml
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.simulation import Scenario, search
+from search.cli import main
+from search.selection import regression
+from search.selection.uncertainty import Bootstrap, resample
+from tests.made_up import MadeUpRun, noise
+from tests.support import summary_of
+
+PLANES = ["axial", "coronal", "sagittal"]
+
+
+def select(*runs, out=None):
+    assert main(["select", *map(str, runs), *([f"out={out}"] if out else [])]) == 0
+    return summary_of(out or runs[0])
+
+
+@pytest.mark.parametrize("scale", ["logit", "probability"])
+@pytest.mark.parametrize("separation", [0, 1, 12])
+def test_the_regression_is_scikit_learns(scale, separation):
+    random = np.random.default_rng(separation)
+    labels = (np.arange(90) < 15).astype(float)
+    inputs, counts = expit(separation * labels[:, None] + random.normal(size=(90, 3))), resample(np.arange(90), 4)
+    fitted = regression.fit(inputs[:, None], labels, counts, scale)(inputs[:, None])
+    for draw, weights in enumerate(counts.T):
+        x = inputs
+        if scale == "logit":
+            x = logit(inputs) - np.average(logit(inputs), axis=0, weights=weights)
+            x /= np.sqrt(np.average(x**2, axis=0, weights=weights))
+        expected = LogisticRegression(tol=1e-10).fit(x, labels, weights).predict_proba(x)[:, 1]
+        np.testing.assert_allclose(fitted[:, draw], expected, atol=1e-5)
+
+
+def test_intervals_count_patients_not_exams():
+    labels = np.arange(100) % 2.0
+    values = expit(labels + np.random.default_rng(0).normal(size=100))
+
+    def width(copies, groups):
+        low, high = Bootstrap.of(np.tile(labels, copies), groups).scores(np.tile(values, copies), 0.5).intervals["auc"]
+        return high - low
+
+    assert width(4, np.tile(np.arange(100), 4)) == pytest.approx(width(1, np.arange(100)))
+    assert width(4, np.arange(400)) < 0.6 * width(1, np.arange(100))
+
+
+def test_a_perfect_score_is_not_certain():
+    labels = np.arange(20) % 2.0
+    scores = Bootstrap.of(labels, np.arange(20)).scores(labels * 0.8 + 0.1, 0.5)
+    assert scores.intervals["auc"] == pytest.approx([0.69, 1], abs=0.01)
+
+
+def test_the_correction_removes_the_optimism_that_resampling_the_regression_alone_leaves():
+    naive, corrected, regression_only, _, _ = np.mean([search(Scenario(0, 0.18, True), s) for s in range(25)], axis=0)
+    assert naive > 0.12
+    assert abs(corrected) < 0.04 < regression_only
+
+
+def with_auc(labels, auc, seed):
+    """Probabilities whose AUC is `auc`, to within one pair of exams."""
+    values = np.random.default_rng(seed).normal(size=len(labels))
+    gaps = values[labels == 0] - values[labels == 1][:, None]
+    return expit(values + np.quantile(gaps, auc) * labels)
+
+
+def test_the_backbone_papers_aucs_select_its_nine_winners(tmp_path):
+    # Table 4 of Shakhovska and Pukach 2022: (axial, coronal, sagittal) for each backbone.
+    table = {
+        "abnormal": {
+            "alexnet": (0.845, 0.788, 0.935),
+            "vgg11": (0.892, 0.732, 0.917),
+            "vgg16": (0.919, 0.84, 0.909),
+            "resnet18": (0.848, 0.477, 0.912),
+            "efficientnet_b0": (0.845, 0.667, 0.723),
+        },
+        "acl": {
+            "alexnet": (0.738, 0.616, 0.834),
+            "vgg11": (0.758, 0.926, 0.903),
+            "vgg16": (0.829, 0.95, 0.883),
+            "resnet18": (0.763, 0.462, 0.7),
+            "efficientnet_b0": (0.586, 0.593, 0.631),
+        },
+        "meniscus": {
+            "alexnet": (0.813, 0.633, 0.707),
+            "vgg11": (0.811, 0.762, 0.753),
+            "vgg16": (0.759, 0.808, 0.801),
+            "resnet18": (0.618, 0.659, 0.632),
+            "efficientnet_b0": (0.642, 0.535, 0.591),
+        },
+    }
+    labels = np.arange(400) % 2.0
+
+    def outputs(spec, epoch):
+        auc = table[spec.cell.task][spec.settings.backbone][PLANES.index(spec.cell.plane)]
+        return np.tile(with_auc(labels[:200], auc, PLANES.index(spec.cell.plane)), 2)
+
+    made_up = MadeUpRun(tmp_path, dict.fromkeys(table, labels), PLANES, "backbone", list(table["acl"]), outputs)
+    tasks = select(made_up.finish())["tasks"]
+    assert {task: [tasks[task]["planes"][plane]["settings"]["backbone"] for plane in PLANES] for task in table} == {
+        "abnormal": ["vgg16", "vgg16", "alexnet"],
+        "acl": ["vgg16", "vgg16", "vgg11"],
+        "meniscus": ["alexnet", "vgg16", "vgg16"],
+    }
+
+
+def test_ties_are_among_finished_trials_and_the_default_is_the_baseline(tmp_path):
+    labels = np.arange(600) % 2.0
+
+    def outputs(spec, epoch):
+        return expit((0.2 if spec.settings.augment_p == 0 else 1.5) * labels + noise(spec, epoch, 600))
+
+    values = [step / 10 for step in range(9)]
+    path = MadeUpRun(tmp_path, {"acl": labels}, PLANES, "augment_p", values, outputs, 3, [1]).finish()
+    found = select(path)["tasks"]["acl"]
+    for winner in found["planes"].values():
+        assert [(rival["default"], rival["tied"]) for rival in winner["rivals"]] == [(False, True)] * 2 + [
+            (True, False)
+        ]
+        assert winner["not_compared"] == 5
+    assert found["comparisons"]["default"]["test"]["interval"][0] > 0.2
+    assert found["comparisons"]["best_plane"]["test"]["interval"][0] > 0
+    assert abs(found["comparisons"]["mean"]["test"]["difference"]) < 0.02
+    assert found["corrected"]["auc"] < found["tuning"]["auc"]
+    assert not found["combined"]
+
+
+def test_another_combination_is_taken_when_it_really_gains(tmp_path):
+    labels, shared = np.arange(800) % 2.0, np.random.default_rng(0).normal(size=800)
+
+    def outputs(spec, epoch):  # the winners all make the same mistakes; the runners-up do not
+        own = noise(spec, epoch, 800)
+        return expit(1.3 * labels + shared + 0.05 * own if spec.settings.augment_p == 0 else labels + own)
+
+    found = select(MadeUpRun(tmp_path, {"acl": labels}, PLANES, "augment_p", [0, 1], outputs).finish())["tasks"]["acl"]
+    assert found["combined"]
+    assert sorted(winner["settings"]["augment_p"] for winner in found["planes"].values()) == [0, 1, 1]
+    assert found["comparisons"]["default"]["test"]["interval"][0] > 0
+
+
+def simple_run(path, planes, labels, strength, value=0.5):
+    def outputs(spec, epoch):
+        return expit(strength * labels + noise(spec, epoch, len(labels)))
+
+    return MadeUpRun(path, {"acl": labels}, planes, "augment_p", [value], outputs).finish()
+
+
+def test_selecting_across_runs_takes_each_planes_best_with_its_weights(tmp_path):
+    labels = np.arange(200) % 2.0
+    weak = simple_run(tmp_path / "weak", ["axial", "coronal"], labels, 0.5)
+    strong = simple_run(tmp_path / "strong", ["coronal", "sagittal"], labels, 3, value=0.9)
+    planes = select(weak, strong, out=tmp_path / "both")["tasks"]["acl"]["planes"]
+    assert [winner["settings"]["augment_p"] for winner in planes.values()] == [0.5, 0.9, 0.9]
+    export = tmp_path / "both" / "export"
+    assert (export / "acl-coronal.safetensors").read_text() == planes["coronal"]["trial"]
+    assert yaml.safe_load((export / "acl-coronal.yaml").read_text())["trial"]["augment_p"] == 0.9
+
+
+def test_runs_on_other_labels_are_refused(tmp_path, capsys):
+    labels = np.arange(200) % 2.0
+    runs = [simple_run(tmp_path / name, ["axial"], values, 1) for name, values in (("a", labels), ("b", 1 - labels))]
+    assert main(["select", *map(str, runs), f"out={tmp_path / 'both'}"]) == 2
+    assert "their data differs" in capsys.readouterr().err

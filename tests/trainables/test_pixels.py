@@ -1,0 +1,91 @@
+"""Preprocessing, the cache, augmentation and batching."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support import ONE_TRIAL, specs_for, write_stack
+from trainables.data.augment import Policy
+from trainables.data.batches import training_batches
+from trainables.data.cache import Views, load_targets
+from trainables.data.exams import Stack
+from trainables.data.preprocess import prepare, slice_weights, window
+from trainables.data.readers import read_exams
+from trainables.data.splits import TEST
+from trainables.settings import Framing
+
+NOISE = np.random.default_rng(0).integers(20, 200, size=(6, 32, 32), dtype=np.uint8)
+
+
+def test_interpolation_matches_the_papers_example():
+    np.testing.assert_allclose(slice_weights(5, 4)[0], [0.8, 0.2, 0, 0, 0])
+    for source, target in [(61, 15), (17, 15), (3, 8)]:
+        np.testing.assert_allclose(slice_weights(source, target).sum(axis=1), 1, rtol=1e-5)
+
+
+def test_intensities_do_not_depend_on_the_stored_range_or_on_a_hot_voxel():
+    hot = NOISE.astype(np.float32) * 1e4 - 5
+    hot[0, 0, 0] = 1e12
+    for stored in (NOISE.astype(np.uint16) * 200, hot):
+        assert np.abs(window(stored).astype(int) - window(NOISE)).ravel()[1:].max() <= 1
+
+
+def test_a_small_shape_on_a_flat_background_survives():
+    voxels = np.zeros((20, 64, 64), np.uint8)
+    voxels[10, 30:32, 30:32] = 7
+    np.testing.assert_array_equal(window(voxels), (voxels > 0) * 255)
+
+
+def test_slices_keep_their_physical_proportions():
+    pixels = prepare(Stack(NOISE, spacing=(3.0, 1.0, 0.5)), Framing(image_size=16))
+    assert np.flatnonzero(pixels.any(axis=(0, 1))).tolist() == list(range(4, 12))
+
+
+def test_centre_slices_and_crop():
+    pixels = prepare(Stack(NOISE), Framing(image_size=16, centre_slices=2, centre_crop=0.5))
+    np.testing.assert_array_equal(pixels, window(NOISE[2:4, 8:24, 8:24].copy()))
+
+
+def test_the_cache_keeps_each_exams_slices_and_follows_content_not_location(phantoms, tmp_path):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL)
+    views = Views(spec.views)
+    for row, exam in enumerate(read_exams(phantoms).rows):
+        np.testing.assert_array_equal(views[row], prepare(exam.images["axial"].load(), spec.settings))
+    moved = shutil.copytree(phantoms, tmp_path / "moved")
+    assert specs_for(moved, *ONE_TRIAL)[0].views == spec.views
+    write_stack(moved / "train" / "axial" / "0003.npy")
+    assert specs_for(moved, *ONE_TRIAL)[0].views != spec.views
+
+
+def test_trials_cannot_read_test_labels(phantoms):
+    labels, fold = load_targets(specs_for(phantoms, *ONE_TRIAL)[0].targets)
+    np.testing.assert_array_equal(np.isnan(labels[:, 0]), fold == TEST)
+
+
+@pytest.mark.parametrize("crop", [False, True])
+def test_one_draw_is_shared_by_an_exams_slices(crop):
+    exam, policy = np.repeat(NOISE[:1], 5, axis=0), Policy(1, 32)
+    results = [policy(exam, crop, seed) for seed in range(60)]
+    assert all((result == result[0]).all() for result in results)
+    assert {result.shape for result in results} == {(5, 19, 19) if crop else (5, 32, 32)}
+    assert len({result.tobytes() for result in results}) > 50
+
+
+def epoch(p, seed, exams=200, batch_size=8):
+    batches = training_batches([NOISE[:2]] * exams, np.arange(exams), Policy(p, 32), batch_size, seed)
+    return [(row, batch.pixels[2 * i : 2 * i + 2]) for batch, rows in batches for i, row in enumerate(rows)]
+
+
+def test_augmentation_differs_between_epochs_and_repeats_for_a_seed():
+    first, again, second = (dict(epoch(1, seed)) for seed in (1, 1, 2))
+    assert all(np.array_equal(first[row], again[row]) for row in first)
+    assert sum(np.array_equal(first[row], second[row]) for row in first) < 3
+
+
+@pytest.mark.parametrize("p", [0, 0.25, 1])
+def test_each_of_four_stages_fires_with_probability_p_and_every_exam_is_seen_once(p):
+    seen = epoch(p, seed=0, exams=600)
+    assert sorted(row for row, _ in seen) == list(range(600))
+    assert np.mean([pixels.shape[1] < 32 for _, pixels in seen]) == pytest.approx(p, abs=0.05)
+    assert np.mean([np.array_equal(pixels, NOISE[:2]) for _, pixels in seen]) == pytest.approx((1 - p) ** 4, abs=0.05)

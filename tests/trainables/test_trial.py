@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import torch
+
+from tests.support import ONE_TRIAL, python, specs_for
+from trainables.data.readers import read_exams
+from trainables.device import Device
+from trainables.predictor import Predictor
+from trainables.results import STATE, WEIGHTS
+from trainables.trial import Trial
+
+CPU = Device("cpu", torch.float32)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def outputs(spec, epochs=1, device=CPU):
+    trial = Trial(spec, device)
+    return [trial.step().outputs for _ in range(epochs)][-1]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["trial.plateau_patience=0", "trial.lr=0.03"],
+        ["trial.optimizer=sgd", "trial.schedule=cosine", "trial.warmup_steps=8"],
+        ["folds=2", "repeats=2"],
+    ],
+)
+def test_save_load_and_continue_equals_an_uninterrupted_trial(phantoms, tmp_path, arguments):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.epochs=4", *arguments)
+    whole, folders = Trial(spec, CPU), [tmp_path / str(epoch) for epoch in range(4)]
+    for epoch, folder in enumerate(folders):
+        resumed = Trial(spec, CPU)
+        if epoch:
+            resumed.load(folders[epoch - 1])
+        expected, result = whole.step(), resumed.step()
+        np.testing.assert_array_equal(result.outputs, expected.outputs)
+        assert result.figures.model_dump(exclude={"seconds"}) == expected.figures.model_dump(exclude={"seconds"})
+        folder.mkdir()
+        resumed.save(folder)
+    whole.save(tmp_path)
+    assert (tmp_path / WEIGHTS).read_bytes() == (folders[-1] / WEIGHTS).read_bytes()
+    assert not (tmp_path / STATE).exists()
+
+
+def test_a_result_does_not_depend_on_which_trial_used_the_process_before(phantoms):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL)
+    fresh = python(f"""
+import torch
+from trainables.device import Device, configure_process
+from trainables.settings import TrialSpec
+from trainables.trial import Trial
+configure_process(1)
+trial = Trial(TrialSpec.model_validate_json({spec.model_dump_json()!r}), Device("cpu", torch.float32))
+print(trial.step().outputs.tobytes().hex())
+""")
+    for other in specs_for(phantoms, "tasks=[meniscus]", "planes=[coronal]", "vary.augment_p=[0.1,1]"):
+        outputs(other)
+        assert outputs(spec).tobytes().hex() == fresh.strip()
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_the_saved_weights_are_those_that_earned_the_best_score(phantoms, tmp_path, folds):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.epochs=5", f"folds={folds}", "objective=brier", "trial.lr=0.05")
+    trial = Trial(spec, CPU)
+    best = min((trial.step() for _ in range(5)), key=lambda result: result.figures.score)
+    trial.save(tmp_path)
+    exams = read_exams(phantoms).rows
+    members = Predictor(spec.cell, spec.settings, tmp_path / WEIGHTS, gpu=False)([exams[row] for row in best.rows])
+    own = members[trial.fold[best.rows], np.arange(len(best.rows))]  # each exam's out-of-fold model
+    np.testing.assert_allclose(own, best.outputs[0], atol=1e-5)
+
+
+def test_each_epoch_is_augmented_afresh(phantoms, monkeypatch):
+    trial, seen = Trial(specs_for(phantoms, *ONE_TRIAL, "trial.augment_p=1")[0], CPU), []
+    augment = type(trial.policy).__call__
+    monkeypatch.setattr(type(trial.policy), "__call__", lambda *a: seen.append(augment(*a)) or seen[-1])
+    trial.step(), trial.step()
+    assert len(seen) == 96
+    assert len({pixels.tobytes() for pixels in seen}) == 96
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"augment_p": 0.0}, {"lr": 1e-4}, {"weight_decay": 0.5}, {"optimizer": "sgd"}, {"optimizer": "adamw"},
+        {"schedule": "cosine"}, {"warmup_steps": 5}, {"batch_size": 4}, {"pooling": "feature_max"},
+    ],
+)  # fmt: skip
+def test_every_setting_changes_training_even_under_the_same_seed(phantoms, monkeypatch, change):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.weight_decay=0.1")
+    monkeypatch.setattr(type(spec), "key", "fixed")
+    changed = spec.model_copy(update={"settings": spec.settings.model_copy(update=change)})
+    assert not np.array_equal(outputs(spec), outputs(changed))
+
+
+def test_a_trial_whose_loss_is_no_longer_finite_says_so(phantoms):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.lr=1e30")
+    assert Trial(spec, CPU).step().figures.diverged
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        Device("cpu", torch.bfloat16),
+        *(pytest.param(Device("cuda", dtype), marks=needs_gpu) for dtype in (torch.bfloat16, torch.float16)),
+    ],
+    ids=str,
+)
+def test_mixed_precision_trains_saves_and_resumes(phantoms, tmp_path, device):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, "folds=2")
+    first, second = Trial(spec, device), Trial(spec, device)
+    assert not first.step().figures.diverged
+    first.save(tmp_path)
+    second.load(tmp_path)
+    np.testing.assert_allclose(second.step().outputs, first.step().outputs, atol=0.05)
+    assert all(parameter.dtype == torch.float32 for parameter in second.active[1].model.parameters())
