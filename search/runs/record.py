@@ -33,6 +33,11 @@ class Record(BaseModel):
         return self.status in ("pending", "running", "paused")
 
     @property
+    def resting(self) -> Status:
+        """The status of an unfinished trial that is not running."""
+        return "paused" if self.epochs else "pending"
+
+    @property
     def scored_epochs(self) -> int:
         return len(self.epochs) - (self.status == "diverged")
 

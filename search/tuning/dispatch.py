@@ -6,7 +6,7 @@ and a restart are therefore the same thing: a new leg.
 
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from trainables.results import EpochResult
 from trainables.settings import Cell, Settings, TrialSpec
 
 KEPT = 3  # the weights of this many leaders a cell are kept, and its default's
+RETRIES = 3
 TABLE_SECONDS = 5
 
 
@@ -44,13 +45,14 @@ class Dispatcher:
         self.cells: dict[Cell, list[Record]] = defaultdict(list)
         self.unsaved: dict[str, list[EpochResult]] = {}  # of each running trial
         self.ready: dict[Cell, list[Record]] = {}
+        self.losses: Counter[tuple[str, int]] = Counter()
         self.tables_written = -math.inf
         for key, spec in self.specs.items():
             fresh = Record(key=key, cell=spec.cell, settings=spec.settings, objective=spec.objective)
             record = self.records.setdefault(key, fresh)
             record.default = spec.settings == defaults[spec.cell]
             if record.status == "failed":  # a new start is a new chance: the cause may have been mended
-                record.status, record.error = "paused" if record.epochs else "pending", None
+                record.status, record.error = record.resting, None
             folder.tidy(record)
             self.cells[spec.cell].append(record)
         for cell in self.cells:
@@ -73,8 +75,7 @@ class Dispatcher:
     def report(self, key: str, result: EpochResult) -> bool:
         """Note an epoch. Returns whether the leg goes on; if not, a `commit` must follow."""
         record, epoch = self.records[key], result.figures.epoch
-        # A worker that replaces a lost one repeats the epochs since the last checkpoint.
-        self.unsaved[key] = [*(old for old in self.unsaved[key] if old.figures.epoch < epoch), result]
+        self.unsaved[key].append(result)
         if result.figures.diverged or epoch == record.settings.epochs:
             return False
         if self.ladders[record.cell].holds(record, epoch) or time.monotonic() > self.deadline:
@@ -94,26 +95,34 @@ class Dispatcher:
         record.checkpoint = None if diverged else self.folder.adopt_checkpoint(record, checkpoint, epoch)
         record.epochs = [*record.epochs, *(result.figures for result in results)]
         record.threads, record.device = last.threads, last.device
-        ending = "diverged" if diverged else "finished" if epoch == record.settings.epochs else None
-        self.folder.save(record.model_copy(update={"status": ending or "paused"}))
-        record.status, self.unsaved[key] = ending or record.status, []  # type: ignore[assignment]
+        if diverged or epoch == record.settings.epochs:
+            record.status = "diverged" if diverged else "finished"
+        self.unsaved[key] = []
+        self.folder.save(record.model_copy(update={"status": "paused"}) if record.live else record)
 
     def end_leg(self, key: str, error: str | None = None) -> None:
         record = self.records[key]
         del self.unsaved[key]
         if record.status == "running":
-            record.status, record.error = "failed" if error else "paused", error
+            record.status, record.error = "failed" if error else record.resting, error
             if error:
                 self.folder.save(record)
         self._settle(record.cell)
         self.write_tables()
+
+    def lose_leg(self, key: str, cause: str) -> None:
+        """The leg's worker is gone. It starts again from its checkpoint, unless that keeps happening there."""
+        place = key, len(self.records[key].epochs)
+        self.losses[place] += 1
+        hopeless = self.losses[place] > RETRIES
+        self.end_leg(key, f"its worker was lost {RETRIES + 1} times: {cause}" if hopeless else None)
 
     def close(self) -> None:
         """Leave the tables true, however the search ended."""
         for key in self.unsaved:
             record = self.records[key]
             if record.status == "running":
-                record.status = "paused" if record.epochs else "pending"
+                record.status = record.resting
         self.write_tables(now=True)
 
     def epochs_left(self) -> int:

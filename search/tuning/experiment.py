@@ -15,8 +15,6 @@ from search.tuning.dispatch import Dispatcher
 from search.tuning.worker import Worker
 from trainables.errors import UserError
 
-RETRIES = 3  # of a leg whose worker was lost
-
 
 class LegSearcher(Searcher):
     def __init__(self, dispatcher: Dispatcher, share: Share) -> None:
@@ -60,11 +58,13 @@ class Recorder(tune.Callback):
             self._write(self.dispatcher.commit, _key(trial), Path(trial.checkpoint.path))
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._end(trial, trial.last_result.get("failure"))
+        self._write(self.dispatcher.end_leg, _key(trial), trial.last_result.get("failure"))
+        shutil.rmtree(trial.path, ignore_errors=True)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        cause = str(trial.get_error()).strip().splitlines()[-1][:500]
-        self._end(trial, f"its worker was lost or could not save, {RETRIES + 1} times: {cause}")
+        """Tune's own retries pass over a worker that dies between two legs, so a lost leg is simply issued again."""
+        cause = " ".join(str(trial.get_error() or "it died").split())[-300:]
+        self._write(self.dispatcher.lose_leg, _key(trial), cause)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if self.write_error:
@@ -73,10 +73,6 @@ class Recorder(tune.Callback):
                 "What was recorded is safe: mend that, and run the same command to go on."
             )
         self.refresh()
-
-    def _end(self, trial: Trial, error: str | None) -> None:
-        self._write(self.dispatcher.end_leg, _key(trial), error)
-        shutil.rmtree(trial.path, ignore_errors=True)
 
     def _write(self, action: Callable[..., None], *arguments: Any) -> None:
         """Tune would take an exception here for the trial's fault, so it waits for the end of the step."""
@@ -104,7 +100,6 @@ def run_experiment(dispatcher: Dispatcher, share: Share, refresh: Callable[[], N
             storage_path=str(dispatcher.folder.scratch),
             callbacks=[Recorder(dispatcher, refresh)],
             checkpoint_config=tune.CheckpointConfig(num_to_keep=1, checkpoint_at_end=True),
-            failure_config=tune.FailureConfig(max_failures=RETRIES),
             verbose=0,
         ),
     ).fit()

@@ -20,13 +20,17 @@ class Worker(tune.Trainable):
         configure_process(config["threads"])
         self.leg = config["leg"]
         self.device = Device.find(self.leg.spec.settings.precision, config["gpu"])
-        self.trial: Trial | None = None  # built on first use: Tune may have a later checkpoint than the leg's
+        self.trial: Trial | None = None
         return True
 
     def step(self) -> dict[str, Any]:
-        # An exception would recur, so it is reported as a result. Tune retries only lost workers.
+        # An exception would recur, so it is reported as a result. Only a lost worker's leg is tried again.
         try:
-            result = (self.trial or self._open(self.leg.checkpoint)).step()
+            if self.trial is None:
+                self.trial = Trial(self.leg.spec, self.device)
+                if self.leg.checkpoint:
+                    self.trial.load(self.leg.checkpoint)
+            result = self.trial.step()
         except Exception as error:
             traceback.print_exc()
             self.trial = None
@@ -36,12 +40,3 @@ class Worker(tune.Trainable):
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         if self.trial:
             self.trial.save(Path(checkpoint_dir))
-
-    def load_checkpoint(self, checkpoint: str) -> None:
-        self._open(Path(checkpoint))
-
-    def _open(self, checkpoint: Path | None) -> Trial:
-        self.trial = Trial(self.leg.spec, self.device)
-        if checkpoint:
-            self.trial.load(checkpoint)
-        return self.trial

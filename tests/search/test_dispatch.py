@@ -118,3 +118,12 @@ def test_a_crash_between_checkpoint_and_record_loses_only_that_leg(tmp_path, mon
     assert outcome(dispatcher) == expected
     record = dispatcher.records[leg.spec.key]
     assert len(made_up.folder.tuning_outputs(record)) == 60 * len(record.epochs)
+
+
+def test_a_lost_leg_is_issued_again_but_not_for_ever(tmp_path):
+    dispatcher, keys = run(tmp_path, lambda spec, epoch: 1, values=[0.5]).dispatcher(), []
+    while leg := dispatcher.start_leg():
+        keys.append(leg.spec.key)
+        dispatcher.lose_leg(leg.spec.key, "killed")
+    assert len(keys) == 4
+    assert dispatcher.records[keys[0]].error == "its worker was lost 4 times: killed"
