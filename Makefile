@@ -30,3 +30,4 @@ acceptance: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.step
 	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.data

@@ -1,5 +1,6 @@
 """The `kneetune` command. Arguments are checked before anything slow is imported."""
 
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "search": Command("", "search a space, then select and export; the same command resumes", schema.Config),
+    "check": Command("", "validate, count and preview a data set; draft a manifest for DICOM", schema.Check),
     "select": Command("RUN [RUN ...]", "select again from finished runs, without training", schema.Select),
     "train": Command("EXPORT", "train an exported network or ensemble again", schema.Train),
     "predict": Command("EXPORT", "write an export's probabilities for new exams", schema.Predict),
@@ -30,6 +32,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show must not end a run
     try:
         if name in ("-h", "--help", "help"):
             print(_overview())
@@ -54,6 +58,12 @@ def _run(name: str, arguments: list[str]) -> int:
         from search.commands import search
 
         return search.run(config, shrunk)
+
+    if name == "check":
+        checked = validate(schema.Check, parse_overrides(arguments))
+        from search.commands import check
+
+        return check.run(checked)
 
     # A path may hold `=` too, but only after a `/`.
     operands = [argument for argument in arguments if "=" not in argument.partition("/")[0]]

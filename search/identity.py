@@ -7,6 +7,7 @@ from search.plan import Plan
 from search.runs.description import Data, Description, Procedure, library_versions
 from search.runs.folder import LABEL
 from search.study import Study
+from trainables.data.splits import patients
 from trainables.data.survey import Geometry
 from trainables.files import digest
 
@@ -19,7 +20,7 @@ def describe(plan: Plan) -> Description:
         fingerprint=study.fingerprint(),
         planes=study.plane_digests(),
         geometry={plane: Geometry.of(study.development(plane)) for plane in study.survey},
-        split_by="patient" if any(exam.patient for exam in study.exams.rows) else "exam",
+        split_by="patient" if any(patients(study.exams, study.survey)) else "exam",
     )
     # The budget, the resources and the varied values are left out, so that raising them extends the run.
     identity = {
@@ -54,7 +55,7 @@ def default_folder(description: Description) -> str:
 def exam_table(study: Study) -> pd.DataFrame:
     exams, splits = study.exams, study.splits
     columns = {
-        "patient": [exam.patient or "" for exam in exams.rows],
+        "patient": [next(iter(names), "") for names in patients(exams, study.survey)],
         "group": splits.group,
         "split": splits.names,
         "fold": splits.fold,

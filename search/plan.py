@@ -10,6 +10,7 @@ from search.config.schema import Config
 from search.study import Study
 from search.tuning.ladder import Ladder
 from trainables.data.cache import store_targets, store_view
+from trainables.data.survey import require_spacing
 from trainables.errors import UserError
 from trainables.files import file_digest
 from trainables.models.backbones import store_weights
@@ -62,6 +63,8 @@ def make_plan(config: Config, study: Study, recipes: dict[Cell, Settings] | None
                 values["pretrained"] = name_of(path)
                 files[values["pretrained"]] = path
             resolved.append(shapes.fill_in(Settings(**values)))
+        if any(settings.crop_mm for settings in resolved):
+            require_spacing(study.exams, study.survey, cell.planes)
         default = defaults[cell] = resolved[0]
         # The default first; the rest in hash order, so that a budget cuts no end off the grid.
         trials[cell] = sorted(set(resolved[1:]), key=lambda s: (s != default, trial_key(cell, s)))

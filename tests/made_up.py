@@ -34,7 +34,8 @@ class MadeUpRun:
             space="made-up",
             varied=[varied],
             procedure=Procedure(
-                objective=objective, protocol="holdout", paper=Paper(), split=Fractions(), folds=1, repeats=1, seed=0
+                objective=objective, protocol="holdout", paper=Paper(), positive_from={},
+                split=Fractions(), folds=1, repeats=1, seed=0
             ),
             data=Data(
                 fingerprint="0", planes=dict.fromkeys(planes, "0"), geometry=dict.fromkeys(planes, geometry),

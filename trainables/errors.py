@@ -23,10 +23,10 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     return " ".join(hints) or "See --help."
 
 
-def listing(lines: Sequence[str]) -> str:
+def listing(lines: Sequence[str], most: int = SHOWN) -> str:
     """An indented list, cut off where it would flood the terminal."""
-    more = [f"... and {len(lines) - SHOWN} more"] if len(lines) > SHOWN else []
-    return "".join(f"\n  {line}" for line in [*lines[:SHOWN], *more])
+    more = [f"... and {len(lines) - most} more"] if len(lines) > most else []
+    return "".join(f"\n  {line}" for line in [*lines[:most], *more])
 
 
 def raise_if_any(problems: Sequence[str]) -> None:

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from trainables.files import digest
 
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Metric = Literal[
     "auc", "accuracy", "sensitivity", "specificity", "precision", "f1", "mcc", "kappa",
     "kappa_50", "kappa_60", "kappa_70", "kappa_80", "kappa_90", "brier", "log_loss", "ece",
@@ -31,6 +32,9 @@ class Framing(Strict):
         None, description="keep at most this many central slices, before interpolating; null: all"
     )
     centre_crop: float = Field(1.0, ge=0.1, le=1, description="the central share of each side that is kept")
+    crop_mm: Annotated[float, Field(gt=0)] | None = Field(
+        None, description="keep a central square of this many millimetres, padded where the image is smaller"
+    )
 
     def framing(self) -> "Framing":
         return Framing(**{key: getattr(self, key) for key in Framing.model_fields})
@@ -39,24 +43,28 @@ class Framing(Strict):
 class Settings(Framing):
     """The training recipe: the `trial.*` keys. A null is filled in from the training exams."""
 
-    backbone: str = Field("resnet18.tv_in1k", description="a timm model name")
+    backbone: Annotated[str, AnyCase] = Field("resnet18.tv_in1k", description="a timm model name")
     pretrained: bool | str = Field(True, description="true, false, or the path of a weights file")
-    pooling: Literal["logit_max", "feature_max"] = Field(
+    pooling: Annotated[Literal["logit_max", "feature_max"], AnyCase] = Field(
         "logit_max", description="how slices become an exam's score: logit_max or feature_max"
     )
     batch_size: Annotated[int, Field(ge=1, le=4096)] | None = Field(
         None, description="exams a step; null: 1, or enough thin exams to make 16 slices"
     )
     epochs: int = Field(20, ge=1, le=1000, description="passes over the training split")
-    optimizer: Literal["adam", "adamw", "sgd"] = Field("adam", description="adam, adamw, or sgd with momentum 0.9")
+    optimizer: Annotated[Literal["adam", "adamw", "sgd"], AnyCase] = Field(
+        "adam", description="adam, adamw, or sgd with momentum 0.9"
+    )
     lr: float = Field(1e-5, gt=0, description="the highest learning rate")
     weight_decay: float = Field(0.1, ge=0, description="an L2 penalty; for adamw, decoupled decay")
-    schedule: Literal["plateau", "cosine"] = Field("plateau", description="how lr falls: plateau, or cosine to 0")
+    schedule: Annotated[Literal["plateau", "cosine"], AnyCase] = Field(
+        "plateau", description="how lr falls: plateau, or cosine to 0"
+    )
     warmup_steps: int = Field(0, ge=0, description="steps over which lr first rises in a line")
     plateau_patience: int = Field(3, ge=0, description="epochs without a lower tuning loss before lr drops")
     plateau_factor: float = Field(0.3, gt=0, lt=1, description="what lr is then multiplied by")
     augment_p: float = Field(0.5, ge=0, le=1, description="probability of each augmentation stage")
-    precision: Literal["auto", "float32"] = Field(
+    precision: Annotated[Literal["auto", "float32"], AnyCase] = Field(
         "auto", description="auto: mixed precision where the hardware has it; or float32"
     )
 

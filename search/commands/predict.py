@@ -13,7 +13,7 @@ from search.report.results import show_evaluation
 from search.selection.summary import VERSION
 from search.selection.uncertainty import Bootstrap
 from trainables.data.readers import read_exams
-from trainables.data.splits import find_groups
+from trainables.data.splits import find_groups, patients
 from trainables.data.survey import survey
 from trainables.device import keep_freed_memory
 from trainables.errors import UserError, listing
@@ -35,7 +35,7 @@ def predict(export: str, options: Predict) -> int:
 
 def evaluate(export: str, options: Evaluate) -> int:
     model = _open(export)
-    exams = read_exams(options.data)
+    exams = read_exams(options.data, positive_from=model.positive_from | options.positive_from)
     tasks = [task for task in model.tasks if task in exams.tasks or task in exams.not_tasks]
     exams.require(tasks or model.tasks)
     exams, out = exams.labelled(tasks), Path(options.out).expanduser()
@@ -56,7 +56,7 @@ def evaluate(export: str, options: Evaluate) -> int:
     summary = {
         "version": VERSION,
         "demo": model.demo or exams.demo,
-        "intervals_by": "patient" if any(exam.patient for exam in exams.rows) else "exam",
+        "intervals_by": "patient" if any(patients(exams, found)) else "exam",
         "unfamiliar": prediction.unfamiliar,
         "tasks": {task: {"threshold": model.thresholds[task], "test": s.model_dump()} for task, s in scores.items()},
     }

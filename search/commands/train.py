@@ -14,10 +14,12 @@ from trainables.settings import Settings
 
 
 def run(export: str, options: Train) -> int:
-    networks = list(Model(export).networks.values())
+    model = Model(export)
+    networks = list(model.networks.values())
     first, machine = networks[0], Machine.this()
     recipes = {n.cell: validate(Settings, n.trial.model_dump() | options.trial, "trial.") for n in networks}
     given = options.model_dump(include={"data", "out", "folds", "seed"}, exclude_none=True)
+    given["positive_from"] = model.positive_from | options.positive_from
     config = Config(**dict(first.procedure) | given, space=first.provenance.space, scheduler="none")
     plan = make_plan(config, load_study(config, list(recipes)), recipes)
     # Sums are ordered by thread, so only the exported thread count gives the exported score again.

@@ -15,7 +15,7 @@ from trainables.errors import UserError, raise_if_any, suggest
 
 Tree = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
-PATH_KEYS = ("space", "data", "out")  # taken as typed: a folder may be called `2024` or `a: b`
+PATH_KEYS = ("space", "data", "out", "labels")  # taken as typed: a folder may be called `2024` or `a: b`
 MAX_YAML_BYTES = 2**20
 
 
@@ -29,7 +29,11 @@ def parse_overrides(arguments: Sequence[str]) -> Tree:
         if not text.strip():
             raise UserError(f"{key}: has no value")
         try:
-            value = text if key in PATH_KEYS else _plain(OmegaConf.from_dotlist([f"value={text}"]))["value"]
+            value = (
+                text
+                if key in PATH_KEYS or key.startswith("series.")
+                else _plain(OmegaConf.from_dotlist([f"value={text}"]))["value"]
+            )
         except (yaml.YAMLError, OmegaConfBaseException) as error:
             raise UserError(f"{key}: cannot read '{text}'. A list is written [a,b], without spaces") from error
         tree = merge(tree, nest({key: value}))

@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from trainables.settings import Metric, Settings, Strict
+from trainables.settings import AnyCase, Metric, Settings, Strict
 
 UNITS = {"h": 3600, "m": 60, "s": 1}
 
@@ -51,30 +51,67 @@ class Fractions(Strict):
 
 
 class Paper(Strict):
-    ensemble_split: Literal["train", "tuning"] = Field("train", description="where the space's paper fits its ensemble")
+    ensemble_split: Annotated[Literal["train", "tuning"], AnyCase] = Field(
+        "train", description="where the space's paper fits its ensemble"
+    )
 
 
-class Config(Strict):
-    space: str = Field("augmentation", description="a built-in space, or the path of your own YAML")
-    data: str | None = Field(None, description="an MRNet folder, a manifest or a MedMNIST file; null: the demo")
-    out: str | None = Field(None, description="the run folder; null: under runs/, named after the run")
+Grades = Annotated[dict[str, float], Field(description="positive_from.<column>=2 makes grades of 2 and above positive")]
+
+
+class DataKeys(Strict):
+    """The keys that a search and a check share."""
+
     tasks: Names | None = Field(None, description="null: all in the data; a+b: one network for both")
     planes: Names | None = Field(None, description="null: all in the data; a+b: one network for both")
+    positive_from: Grades = Field({})
+    split: Fractions = Fractions()
+    folds: Folds | None = Field(None, description="1: one tuning split; null: 5 where that would be too small")
+
+
+class Config(DataKeys):
+    space: str = Field("augmentation", description="a built-in space, or the path of your own YAML")
+    data: str | None = Field(None, description="a folder, a manifest or a MedMNIST file; null: the demo")
+    out: str | None = Field(None, description="the run folder; null: under runs/, named after the run")
     trial: Settings = Settings()
     per_plane: dict[str, dict[str, Any]] = Field({}, description="per_plane.<plane>.<setting> overrides trial.*")
     vary: dict[str, list[Any]] = Field({}, description="vary.<setting> is a list, or {low: , high: , step: }")
-    objective: Metric = Field("auc", description="the metric that ranks trials and epochs")
-    scheduler: Literal["asha", "none"] = Field("asha", description="asha, or none to finish every trial")
+    objective: Annotated[Metric, AnyCase] = Field("auc", description="the metric that ranks trials and epochs")
+    scheduler: Annotated[Literal["asha", "none"], AnyCase] = Field(
+        "asha", description="asha, or none to finish every trial"
+    )
     asha: Asha = Asha()
     resources: Resources = Resources()
     budget: Duration | None = Field(None, description="time for trials, such as 30m; selection follows")
-    split: Fractions = Fractions()
-    folds: Folds | None = Field(None, description="1: one tuning split; null: 5 where that would be too small")
     repeats: int = Field(1, ge=1, le=20, description="seeds trained for each config")
     seed: int = Field(0, ge=0, description="the root seed of training; splits do not depend on it")
-    protocol: Protocol = Field("holdout", description="holdout, or paper for the paper's optimistic procedure")
+    protocol: Annotated[Protocol, AnyCase] = Field(
+        "holdout", description="holdout, or paper for the paper's optimistic procedure"
+    )
     paper: Paper = Paper()
     dry_run: bool = Field(False, description="check the data and print the plan; train nothing")
+
+
+def _axes(code: str) -> str:
+    code = code.upper()
+    if sorted(code.translate(str.maketrans("RAI", "LPS"))) != ["L", "P", "S"]:
+        raise ValueError("should be three letters, one each of L/R, A/P and S/I")
+    return code
+
+
+class Check(DataKeys):
+    data: str = Field(description="a data set, or a hospital's DICOM export")
+    out: str = Field("runs/check", description="a folder for summary.json, the contact sheet and any draft")
+    labels: str | None = Field(None, description="for a DICOM export: the sheet of labels to join")
+    series: dict[Literal["axial", "coronal", "sagittal"], str] = Field(
+        {}, description="for a DICOM export: series.<plane> is text that the description must contain"
+    )
+    mask_axes: Annotated[str, AfterValidator(_axes)] | None = Field(
+        None, description="where the masks' stored x, y and z run to, such as PIL, if their headers are wrong"
+    )
+    mask_values: list[Annotated[int, Field(ge=0, le=255)]] | None = Field(
+        None, description="the values that masks may hold; null: as the data declares"
+    )
 
 
 class Select(Strict):
@@ -89,12 +126,14 @@ class Predict(Strict):
 class Evaluate(Strict):
     data: str = Field(description="labelled exams; all are scored, whatever their split")
     out: str = Field(description="a folder for summary.json and predictions.csv")
+    positive_from: Grades = Field({})
 
 
 class Train(Strict):
     data: str = Field(description="labelled exams")
     out: str = Field(description="the new run folder")
     trial: dict[str, Any] = Field({}, description="trial.<setting> overrides the exported one")
+    positive_from: Grades = Field({})
     resources: Resources = Resources()
     folds: Folds | None = Field(None, description="null: as exported")
     seed: Annotated[int, Field(ge=0)] | None = Field(None, description="null: as exported")

@@ -20,7 +20,8 @@ class Preprocessing(Strict):
     """From a stored stack to the network's input, in this order. Only these values are supported."""
 
     orientation: str = "files with geometry: LPS (axial), LIP (coronal), PIL (sagittal); others as stored"
-    crop: str = "to the central trial.centre_slices slices, and the central trial.centre_crop of each side"
+    side: str = "files with geometry: a right knee is mirrored to look like a left one"
+    crop: str = "to the central trial.centre_slices slices, trial.centre_crop of each side, and trial.crop_mm"
     window: str = "each stack's percentiles, from an even sample of its voxels, to 0-255, rounded"
     percentiles: list[float] = Field(list(preprocess.PERCENTILES))
     slices: str = "if trial.slices is set, means of the overlapped slices, weighted by overlap"

@@ -16,10 +16,10 @@ from search.config.parse import MAX_YAML_BYTES, validate
 from search.export.format import ENSEMBLE, VERSION, EnsembleFile, ModelFile, Preprocessing
 from search.selection.regression import Regression
 from trainables.data.exams import Exam, Exams
-from trainables.data.images import array_source
+from trainables.data.formats.arrays import array_source
 from trainables.data.readers import read_exams
 from trainables.data.sheets import read_text
-from trainables.data.survey import Survey, survey
+from trainables.data.survey import Survey, require_spacing, survey
 from trainables.errors import UserError, listing
 from trainables.files import file_digest
 from trainables.predictor import Predictor
@@ -57,6 +57,12 @@ class Model:
         self.thresholds: dict[str, float] = {task: outcome.threshold for task, outcome in scores.items()}
         self.tasks: list[str] = list(scores)
         self.planes: list[str] = sorted({p for network in self.networks.values() for p in network.cell.planes})
+        self.positive_from = {
+            task: grade
+            for network in self.networks.values()
+            for task, grade in network.procedure.positive_from.items()
+            if task in self.tasks
+        }
         self._predictors: dict[str, Predictor] = {}
 
     def predict(self, data: str | Path) -> pd.DataFrame:
@@ -72,6 +78,7 @@ class Model:
     def run(self, exams: Exams, found: Survey | None = None) -> Prediction:
         """`found` is the exams' survey, where the caller has one already."""
         found = found or survey(exams, self.planes)
+        require_spacing(exams, found, [p for n in self.networks.values() if n.trial.crop_mm for p in n.cell.planes])
         for name in self.networks.keys() - self._predictors.keys():
             self._predictors[name] = self._load(self.networks[name])
         outputs: dict[tuple[str, str], np.ndarray] = {}  # (exams,) by network and task

@@ -25,6 +25,7 @@ class Procedure(Strict):
     objective: Metric
     protocol: Protocol
     paper: Paper
+    positive_from: dict[str, float]
     split: Fractions
     folds: int
     repeats: int

@@ -67,10 +67,10 @@ def test_a_bad_argument_is_named(argument, message, capsys):
 
 def test_a_space_file_of_ones_own(tmp_path):
     file = tmp_path / "mine.yaml"
-    file.write_text("\ufeffData: exams.csv\r\nvary:\r\n  lr: [1e-5, 1e-4]\r\ntrial.epochs: 4\r\n")
+    file.write_text("\ufeffData: exams.csv\r\nvary:\r\n  lr: [1e-5, 1e-4]\r\ntrial.epochs: 4\r\nscheduler: None")
     loaded, _ = load_config([f"space={file}"])
     assert (loaded.space, loaded.data) == ("mine", str(tmp_path / "exams.csv"))
-    assert (loaded.vary, loaded.trial.epochs) == ({"lr": [1e-5, 1e-4]}, 4)
+    assert (loaded.vary, loaded.trial.epochs, loaded.scheduler) == ({"lr": [1e-5, 1e-4]}, 4, "none")
     for text, cause in [("trial: {epoch: 4}", "trial.epoch: unknown"), ("seed: 1\nseed: 2", "duplicate key")]:
         file.write_text(text)
         with pytest.raises(UserError, match=f"mine.yaml.*{cause}"):

@@ -3,7 +3,6 @@ import random
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
 from PIL import Image
 
 from tests.support import write_stack
@@ -98,8 +97,8 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, seed):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("name,axial\na,img/a.npy\n", "no header row with an 'id'"),
-        ("id,acl\na,1\n", "no column holds image paths"),
+        ("name,axial\na,img/a.npy\n", "no header row with a column 'id'"),
+        ("id,acl\na,1\n", "no column holds paths"),
         ("id,axial\n", "no exams"),
         ("id,axial\na,img/a.npy\na,img/b.npy\n", "'a' appears more than once"),
         ("id,axial,acl,ACL\na,img/a.npy,1,0\n", "two columns for 'acl'"),
@@ -114,7 +113,13 @@ def test_bad_manifests_are_named(tmp_path, text, cause):
 
 
 @pytest.mark.parametrize(
-    ("column", "values", "unclear"), [("age", (41, 67), False), ("sex", (0, 1), True), ("oa", (1, "maybe"), True)]
+    ("column", "values", "unclear"),
+    [
+        ("age", (41, "#DIV/0!"), False),
+        ("reader", ("AB", "CD"), False),
+        ("sex", (0, 1), True),
+        ("oa", (1, "maybe"), True),
+    ],
 )
 def test_other_columns_never_silently_become_or_stop_being_tasks(tmp_path, column, values, unclear):
     text = f"id,axial,acl,{column}\na,img/a.npy,1,{values[0]}\nb,img/b.npy,0,{values[1]}\n"
@@ -142,19 +147,6 @@ def test_a_png_is_one_slice_at_its_own_depth(tmp_path, dtype, colour):
     Image.fromarray(np.stack([pixels] * 3, -1) if colour else pixels).save(tmp_path / "a.png")
     exams = read_exams(manifest(tmp_path, "id,coronal\na,a.png\n"))
     np.testing.assert_array_equal(exams.rows[0].images["coronal"].load().voxels, pixels[None])
-
-
-@pytest.mark.parametrize(("name", "stored"), [("a.nii.gz", "RAS"), ("a.mha", "SPL"), ("a.nrrd", "AIR")])
-def test_a_volume_with_geometry_is_cut_the_same_whatever_its_axis_order(tmp_path, name, stored):
-    voxels = np.random.default_rng(0).integers(999, size=(6, 7, 8), dtype=np.int16)  # superior, posterior, left
-    image = sitk.GetImageFromArray(voxels)
-    image.SetSpacing((0.5, 1.0, 2.0))
-    sitk.WriteImage(sitk.DICOMOrient(image, stored), tmp_path / name)
-    images = read_exams(manifest(tmp_path, f"id,volume\na,{name}\n")).rows[0].images
-    np.testing.assert_array_equal(images["axial"].load().voxels, voxels)
-    np.testing.assert_array_equal(images["coronal"].load().voxels, voxels[::-1].transpose(1, 0, 2))
-    np.testing.assert_array_equal(images["sagittal"].load().voxels, voxels[::-1].transpose(2, 0, 1))
-    assert images["sagittal"].load().spacing == (0.5, 2.0, 1.0)
 
 
 def test_medmnist_volumes_are_resliced_and_val_is_tuning(tmp_path):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from trainables.data.exams import Exam, Exams
-from trainables.data.splits import TEST, find_groups, make_splits
+from trainables.data.splits import TEST, SplitRule, check_classes, find_groups, make_splits, split_conflicts
 from trainables.data.survey import Facts
-from trainables.errors import UserError
+from trainables.errors import UserError, raise_if_any
 
 
 def cohort(count, seed=0, declared=lambda patient: None):
@@ -23,7 +23,10 @@ def cohort(count, seed=0, declared=lambda patient: None):
 
 def split(exams, tasks=("a", "b"), images=None, folds=None, **options):
     found = {"axial": [Facts(image, (1, 8, 8), None, None, False) for image in images or exams.ids]}
-    return make_splits(exams, find_groups(exams, found), tasks, tuning=0.2, test=0.2, folds=folds, **options)
+    groups = find_groups(exams, found)
+    splits = make_splits(exams, groups, tasks, SplitRule(folds=folds, **options))
+    raise_if_any(split_conflicts(exams, found, groups) + check_classes(exams, tasks, splits, needs_test=False))
+    return splits
 
 
 @pytest.mark.parametrize("seed", range(10))

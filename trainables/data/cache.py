@@ -9,7 +9,8 @@ from trainables.data import preprocess
 from trainables.data.exams import Exams
 from trainables.data.parallel import in_order
 from trainables.data.splits import TEST
-from trainables.data.survey import Survey
+from trainables.data.survey import Survey, content_digest, stamp_of
+from trainables.errors import UserError
 from trainables.files import cache_root, cached, digest
 from trainables.settings import Framing
 
@@ -17,16 +18,23 @@ from trainables.settings import Framing
 def store_view(exams: Exams, found: Survey, plane: str, framing: Framing) -> str:
     """Prepare one plane of every exam, unless that is already done. Returns the entry's name."""
 
+    def prepare(row: int) -> np.ndarray:
+        source = exams.rows[row].images[plane]
+        pixels = preprocess.prepare(source.load(), framing)
+        if stamp_of(source) != found[plane][row].stamp:  # or the entry's name would lie about its content
+            raise UserError(f"{source.name}: changed while it was being read; run the command again")
+        return pixels
+
     def build(folder: Path) -> None:
         folder.mkdir()
         offsets = [0]
         with (folder / "pixels").open("wb") as file:
-            for pixels in in_order(lambda exam: preprocess.prepare(exam.images[plane].load(), framing), exams.rows):
+            for pixels in in_order(prepare, range(len(exams)), f"Preparing {plane}"):
                 file.write(pixels.data)
                 offsets.append(offsets[-1] + len(pixels))
         np.savez(folder / "index.npz", offsets=offsets, image_size=pixels.shape[-1])
 
-    name = f"views/{digest(preprocess.VERSION, [facts.digest for facts in found[plane]], framing.model_dump())}"
+    name = f"views/{digest(preprocess.VERSION, content_digest(found[plane]), framing.model_dump())}"
     cached(name, build)
     return name
 

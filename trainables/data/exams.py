@@ -1,5 +1,6 @@
 """The one table of exams that every reader produces."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,9 +11,15 @@ import numpy as np
 from trainables.errors import UserError, raise_if_any, suggest
 
 Split = Literal["train", "tuning", "test"]
+Side = Literal["left", "right"]
 PLANES = ("axial", "coronal", "sagittal")  # also the axes of a volume, in order
 MAX_EXAMS = 200_000
 DEMO_MARKER = "KNEETUNE-DEMO.txt"
+
+
+def parse_side(text: str) -> Side | None:
+    word = text.strip().lower()
+    return "left" if word in ("l", "lt", "left") else "right" if word in ("r", "rt", "right") else None
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,14 @@ class Stack:
     voxels: np.ndarray  # (slices, rows, columns)
     spacing: tuple[float, ...] | None = None  # millimetres along those axes, where the format says
     orientation: str | None = None  # the plane that the slices lie in, where the format says
+    side: Side | None = None  # a right knee has been mirrored
+    corners: np.ndarray | None = None  # where four corner voxels lie in the scanner, to match a mask by
+    patient: str | None = None  # a pseudonym, from a DICOM header
+
+    @property
+    def pixel_size(self) -> np.ndarray:
+        """Between rows and between columns; square where the format does not say."""
+        return np.array(self.spacing[1:] if self.spacing else (1, 1))
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class Source:
 
     name: str
     load: Callable[[], Stack]
+    stamp: Callable[[], object] | None = None  # a quick JSON value that changes whenever the stack may have
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,8 @@ class Exam:
     labels: dict[str, float] = field(default_factory=dict)  # 0 or 1 by task; missing labels are absent
     patient: str | None = None
     split: Split | None = None  # as the data declares it
+    strata: tuple[float, ...] | None = None  # what splits are stratified by, where that is not just the labels
+    mask: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -52,15 +70,17 @@ class Exams:
     # Columns that are no usable label, with the reason; and why, if so, `tasks=` is needed.
     not_tasks: dict[str, str] = field(default_factory=dict)
     unclear: str | None = None
+    problems: list[str] = field(default_factory=list)  # found in the table itself
+    mask_values: list[int] | None = None  # where the layout declares them
 
     def __post_init__(self) -> None:
         if not self.rows:
-            raise UserError(f"{self.path}: holds no exams")
+            raise_if_any(self.problems or [f"{self.path}: holds no exams"])
         if len(self.rows) > MAX_EXAMS:
             raise UserError(f"{self.path}: holds {len(self.rows):,} exams; the limit is {MAX_EXAMS:,}")
+        repeated = [id for id, count in Counter(self.ids).items() if count > 1]
+        self.problems.extend(f"{self.path}: the exam id '{id}' appears more than once" for id in repeated)
         self.rows.sort(key=lambda exam: exam.id)
-        repeated = {a.id for a, b in zip(self.rows, self.rows[1:], strict=False) if a.id == b.id}
-        raise_if_any([f"{self.path}: the exam id '{id}' appears more than once" for id in sorted(repeated)])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -78,6 +98,19 @@ class Exams:
         """(exams, tasks), NaN where a label is missing."""
         values = [[exam.labels.get(task, np.nan) for task in tasks] for exam in self.rows]
         return np.array(values, dtype=np.float32)
+
+    def strata(self) -> np.ndarray:
+        """(exams, columns). It depends neither on the chosen tasks nor on how grades are made binary."""
+        if self.rows[0].strata is None:
+            return self.labels(self.tasks)
+        return np.array([exam.strata for exam in self.rows], dtype=np.float32)
+
+    def chosen_tasks(self, given: Sequence[str] | None) -> Sequence[str]:
+        """The tasks that were asked for, or else all, if it is clear which those are."""
+        if given is None and self.unclear:
+            example = f", such as tasks=[{self.tasks[0]}]" if self.tasks else ""
+            raise UserError(f"{self.path}: it is unclear which columns are labels: {self.unclear}. Name them{example}")
+        return given or self.tasks
 
     def labelled(self, tasks: Sequence[str]) -> "Exams":
         """The exams that have a label for at least one of these tasks."""

@@ -1,24 +1,31 @@
 """Threaded work over exams. Decoding, hashing and resizing all release the interpreter lock."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import TypeVar
 
 import joblib
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 MAX_THREADS = 16
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, running only a few items ahead so that memory stays flat."""
-    threads = min(joblib.cpu_count(), MAX_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
+def in_order(function: Callable[[Item], Result], items: Sequence[Item], title: str = "") -> Iterator[Result]:
+    """Like `map`, running only a few items ahead so that memory stays flat. A title gives a progress bar."""
+    threads, console = min(joblib.cpu_count(), MAX_THREADS), Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not (title and console.is_terminal))
+    with ThreadPoolExecutor(threads) as pool, bar if not bar.disable else nullcontext():
+        task = bar.add_task(escape(title), total=len(items))
         ahead: deque[Future[Result]] = deque()
         for item in items:
             ahead.append(pool.submit(function, item))
+            bar.advance(task)
             if len(ahead) > 2 * threads:
                 yield ahead.popleft().result()
         while ahead:

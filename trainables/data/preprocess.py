@@ -20,13 +20,17 @@ def prepare(stack: Stack, framing: Framing) -> np.ndarray:
     """(slices, image_size, image_size) uint8."""
     assert framing.image_size is not None, "the plan fills it in"
     slices, *sides = stack.voxels.shape
-    kept = [min(slices, framing.centre_slices or slices), *(max(1, round(s * framing.centre_crop)) for s in sides)]
+    spacing = stack.pixel_size
+    area = np.multiply(sides, framing.centre_crop)
+    if framing.crop_mm:
+        area = np.minimum(area, framing.crop_mm / spacing)
+    kept = [min(slices, framing.centre_slices or slices), *(max(1, round(side)) for side in area)]
     centre = tuple(slice((n - k) // 2, (n - k) // 2 + k) for n, k in zip(stack.voxels.shape, kept, strict=True))
     pixels = window(np.ascontiguousarray(stack.voxels[centre]))
     if framing.slices and framing.slices != len(pixels):
         mixed = np.tensordot(slice_weights(len(pixels), framing.slices), pixels.astype(np.float32), axes=1)
         pixels = np.rint(mixed).astype(np.uint8)
-    return fit(pixels, framing.image_size, stack.spacing[1:] if stack.spacing else (1, 1))
+    return fit(pixels, framing.image_size, spacing, framing.crop_mm)
 
 
 def window(voxels: np.ndarray) -> np.ndarray:
@@ -55,13 +59,16 @@ def slice_weights(source: int, target: int) -> np.ndarray:
     return (overlap * target / source).astype(np.float32)
 
 
-def fit(pixels: np.ndarray, size: int, spacing: tuple[float, ...]) -> np.ndarray:
-    """Resize slices into a square, keeping their physical proportions, centred on black."""
+def fit(
+    pixels: np.ndarray, size: int, spacing: np.ndarray, field: float | None, method: int | None = None
+) -> np.ndarray:
+    """Resize slices in proportion, centred on a black square that spans `field`, or else their longer side."""
     extent = np.multiply(pixels.shape[1:], spacing)
-    rows, columns = (max(1, round(side)) for side in extent * size / extent.max())
+    rows, columns = (min(max(1, round(side)), size) for side in extent * size / (field or extent.max()))
     if pixels.shape[1:] == (rows, columns) == (size, size):
         return pixels
-    method = cv2.INTER_AREA if rows <= pixels.shape[1] and columns <= pixels.shape[2] else cv2.INTER_LINEAR
+    if method is None:
+        method = cv2.INTER_AREA if rows <= pixels.shape[1] and columns <= pixels.shape[2] else cv2.INTER_LINEAR
     fitted = np.zeros((len(pixels), size, size), dtype=np.uint8)
     top, left = (size - rows) // 2, (size - columns) // 2
     for target, image in zip(fitted, pixels, strict=True):

@@ -2,43 +2,73 @@
 
 import csv
 import io
+import math
+import zipfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
-from trainables.errors import UserError
+from trainables.errors import UserError, raise_if_any
 
 MAX_BYTES = 2**27
 SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
+MAX_GRADE = 9
+# Missing a patient or split column would leak silently, so their usual spellings all count.
+ALIASES = {
+    "id": {"id", "examid"},
+    "patient": {"patient", "patients", "patientid", "patientno", "patientnumber", "subject", "subjectid", "mrn"},
+    "split": {"split", "splits", "subset", "partition"},
+    "side": {"side", "laterality"},
+    "note": {"note", "notes", "comment", "comments", "remark", "remarks"},
+    "accession": {"accession", "accessionnumber", "accessionno"},
+    "study": {"studyuid", "studyinstanceuid"},
+    "date": {"date", "studydate", "examdate"},
+}
+# Often coded as small numbers, and rarely what a knee model should predict.
+COVARIATES = {
+    "age", "sex", "gender", "male", "female", "bmi", "height", "weight", "side", "left", "right", "site", "fold",
+    "accession", "study", "date",
+}  # fmt: skip
 
 Row = tuple[int, list[str]]  # the line number, and the cells
+Record = tuple[int, dict[str, str]]  # the line number, and the cells by column
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    if path.stat().st_size > limit:
-        raise UserError(f"{path}: is larger than the limit of {limit // 2**20} MB")
+    _check_bytes(path, path.stat().st_size, limit)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path}: is not UTF-8 text; save it as UTF-8 ({error.reason})") from error
 
 
+def _check_bytes(path: Path, size: int, limit: int = MAX_BYTES) -> None:
+    if size > limit:
+        raise UserError(f"{path}: is larger than the limit of {limit // 2**20} MB")
+
+
 def read_rows(path: Path) -> list[Row]:
     """The rows that hold anything but a comment, with spaces trimmed."""
+    rows = _workbook_rows(path) if path.suffix.lower() == ".xlsx" else _text_rows(path)
+    trimmed = ((line, [cell.strip("\0").strip() for cell in cells]) for line, cells in rows)
+    return [(line, cells) for line, cells in trimmed if any(cells) and not _is_comment(cells)]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not any(cells[1:])
+
+
+def _text_rows(path: Path) -> list[Row]:
     text = read_text(path)
     sample = [line for line in text[:100_000].splitlines() if line.strip()]
     separator = max(SEPARATORS, key=lambda separator: _fit(sample, separator))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        return [(reader.line_num, cells) for cells in reader]
     except csv.Error as error:
         raise UserError(f"{path}, line {reader.line_num}: {error}") from error
-    return [(line, cells) for line, cells in rows if any(cells) and not _is_comment(cells)]
-
-
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not any(cells[1:])
 
 
 def _fit(lines: list[str], separator: str) -> tuple[int, int]:
@@ -47,15 +77,91 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
 
-def parse_label(text: str) -> float | None:
-    """1.0, 0.0, or None for a missing label. Anything else is a ValueError."""
+def _workbook_rows(path: Path) -> list[Row]:
+    import openpyxl  # slow to import
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_bytes(path, sum(member.file_size for member in archive.infolist()))
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+        sheets = {}
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # a sheet may claim to be far larger than it is
+            rows = [["" if cell is None else str(cell) for cell in cells] for cells in sheet.values]
+            if sheet.sheet_state == "visible" and any(sum(map(bool, cells)) > 1 for cells in rows):
+                sheets[sheet.title] = list(enumerate(rows, start=1))
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise UserError(f"{path}: is not an Excel workbook ({error})") from error
+    if len(sheets) > 1:
+        raise UserError(f"{path}: has tables on several sheets ({', '.join(sheets)}); keep one, or hide the others")
+    return next(iter(sheets.values()), [])
+
+
+def read_records(path: Path, keys: Sequence[str]) -> tuple[list[Record], list[str]]:
+    """The rows under the first one that names one of `keys`, and the problems of those that do not fit it."""
+    rows = read_rows(path)
+    for start, (_, cells) in enumerate(rows[:50]):
+        header = [_column_name(cell) for cell in cells]
+        if set(keys) & set(header) and sum(map(bool, header)) > 1:
+            rows = rows[start + 1 :]
+            break
+    else:
+        names = " or ".join(f"'{key}'" for key in keys)
+        raise UserError(f"{path}: has no header row with a column {names} and at least one other")
+    raise_if_any([f"{path}: has two columns for '{name}'" for name, n in Counter(header).items() if name and n > 1])
+    problems = [
+        f"{path}, line {line}: has {len(cells)} cells, but the header has {len(header)}"
+        for line, cells in rows
+        if any(cells[len(header) :])
+    ]
+    records = [
+        (line, {name: cell for name, cell in zip(header, cells + [""] * len(header), strict=False) if name})
+        for line, cells in rows
+        if not any(cells[len(header) :])
+    ]
+    if not records:
+        raise_if_any(problems or [f"{path}: has a header but no exams"])
+    return records, problems
+
+
+def _column_name(cell: str) -> str:
+    letters = "".join(filter(str.isalnum, cell.lower()))
+    return next((name for name, spellings in ALIASES.items() if letters in spellings), cell.lower())
+
+
+def bare(id: str) -> str:
+    """An id as a spreadsheet would leave it: `0012`, `12` and `12.0` are the same."""
+    number = id.removesuffix(".0")
+    return number.lstrip("0") or "0" if number.isdigit() else id.lower()
+
+
+def parse_number(text: str) -> float:
+    """NaN for a missing value. Anything else that is no number, yes or no is a ValueError."""
     word = text.lower()
     if word in MISSING:
+        return math.nan
+    return WORDS[word] if word in WORDS else float(word.replace(",", "."))
+
+
+def parse_label(text: str, positive_from: float | None = None) -> float | None:
+    """1.0, 0.0, or None for a missing label. Anything else is a ValueError."""
+    value = parse_number(text)
+    if math.isnan(value):
         return None
-    value = WORDS[word] if word in WORDS else float(word.replace(",", "."))
-    if value not in (0, 1):
+    # Sheets code "not read" as a negative number, which must not pass for a healthy knee.
+    if value < 0 or (positive_from is None and value not in (0, 1)):
         raise ValueError(text)
-    return abs(value)
+    return float(value >= (1 if positive_from is None else positive_from))
+
+
+def is_graded(column: str, records: Sequence[Record]) -> bool:
+    """Whether a column holds labels or small whole grades, and is no known covariate."""
+    try:
+        values = [parse_number(cells[column]) for _, cells in records]
+    except ValueError:
+        return False
+    given = {value for value in values if not math.isnan(value)}
+    return column not in COVARIATES and bool(given) and given <= set(range(MAX_GRADE + 1))
 
 
 def not_a_label(line: int, text: str) -> str:

@@ -2,19 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from trainables.data.exams import Exams
+from trainables.data.sheets import bare
 from trainables.data.survey import Survey
-from trainables.errors import UserError, raise_if_any
+from trainables.errors import UserError
 from trainables.files import digest
 
 TRAIN, TEST = -1, -2  # `fold` of the exams that are never held out for tuning
 MIN_RARER_CLASS = 30  # a cut tuning split with fewer is too noisy to choose by
 DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    tuning: float = 0.2  # of the exams outside the test split
+    test: float = 0.2  # of all exams
+    folds: int | None = None
+    # The papers' procedure: no test split is cut, and a declared one is the tuning split unless that is declared too.
+    tune_on_test: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,38 +43,36 @@ class Splits:
         return np.select([self.fold == TRAIN, self.fold == TEST], ["train", "test"], "tuning")
 
 
+def patients(exams: Exams, found: Survey) -> list[list[str]]:
+    """Each exam's names for its patient: the table's, and those from its DICOM headers."""
+    return [
+        list(dict.fromkeys(filter(None, [exam.patient, *(stacks[row].patient for stacks in found.values())])))
+        for row, exam in enumerate(exams.rows)
+    ]
+
+
 def find_groups(exams: Exams, found: Survey) -> np.ndarray:
     """Number the exams so that those of one patient, or with an identical image, share a number."""
     together = DisjointSet(range(len(exams)))
     first: dict[tuple[str, str], int] = {}
-    for row, exam in enumerate(exams.rows):
+    for row, names in enumerate(patients(exams, found)):
         marks = [("image", stacks[row].digest) for stacks in found.values() if not stacks[row].blank]
-        for mark in marks + ([("patient", exam.patient)] if exam.patient else []):
+        for mark in marks + [("patient", bare(name)) for name in names]:
             together.merge(first.setdefault(mark, row), row)
     numbers: dict[int, int] = {}
     return np.array([numbers.setdefault(together[row], row) for row in range(len(exams))])
 
 
-def make_splits(
-    exams: Exams,
-    group: np.ndarray,
-    tasks: Sequence[str],
-    *,
-    tuning: float,
-    test: float,
-    folds: int | None,
-    tune_on_test: bool = False,
-) -> Splits:
-    """Honour the declared splits and cut the missing ones from train.
-
-    `tasks` only decides whether folds are needed, and which labels are checked. `tune_on_test` is the
-    papers' procedure: no test split is cut, and a declared one is the tuning split unless that is declared too.
-    """
-    declared = _declared(exams, group)
+def make_splits(exams: Exams, group: np.ndarray, tasks: Sequence[str], rule: SplitRule) -> Splits:
+    """Honour the declared splits and cut the missing ones from train. `tasks` only decides if folds are needed."""
+    tuning, test, folds, tune_on_test = astuple(rule)
+    # An exam that declares no split follows its group, or else trains.
+    followed = {number: exam.split for number, exam in zip(group, exams.rows, strict=True) if exam.split}
+    declared = np.array([e.split or followed.get(n, "train") for n, e in zip(group, exams.rows, strict=True)], object)
     if tune_on_test and "tuning" not in declared:
         declared[declared == "test"] = "tuning"
     fold = np.select([declared == "test", declared == "tuning"], [TEST, 0], TRAIN)
-    labels, ids = exams.labels(exams.tasks), exams.ids
+    labels, ids = exams.strata(), exams.ids
 
     def deal(among: np.ndarray, shares: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(among)
@@ -79,34 +87,29 @@ def make_splits(
     if "tuning" not in declared:
         rows, part = deal(fold == TRAIN, [1 - tuning, tuning])
         fold[rows[part == 1]] = 0
-        if folds is None and _rarer_class(exams.labels(tasks)[fold == 0]).min() < MIN_RARER_CLASS:
+        if folds is None and tasks and _rarer_class(exams.labels(tasks)[fold == 0]).min() < MIN_RARER_CLASS:
             folds = DEFAULT_FOLDS
     if folds and folds > 1:
         rows, part = deal(fold != TEST, [1 / folds] * folds)
         if len(set(part)) < folds:
             raise UserError(f"folds: {exams.path} has too few patients for {folds} folds")
         fold[rows] = part
-    splits = Splits(fold, group)
-    _check_classes(exams, tasks, splits, needs_test=not tune_on_test)
-    return splits
+    return Splits(fold, group)
 
 
-def _declared(exams: Exams, group: np.ndarray) -> np.ndarray:
-    """Each exam's declared split. One that declares none follows its group, or else trains."""
+def split_conflicts(exams: Exams, found: Survey, group: np.ndarray) -> list[str]:
+    """The patients and identical images that the data declares in more than one split."""
     seen: dict[int, dict[str, int]] = defaultdict(dict)
     for row, exam in enumerate(exams.rows):
         if exam.split:
             seen[group[row]].setdefault(exam.split, row)
-    problems = []
-    for splits in seen.values():
-        if len(splits) > 1:
-            a, b = (exams.rows[row] for row in list(splits.values())[:2])
-            shared = f"the patient '{a.patient}'" if a.patient and a.patient == b.patient else "an identical image"
-            problems.append(
-                f"{exams.path}: {shared} is in two splits: exam '{a.id}' in {a.split}, '{b.id}' in {b.split}"
-            )
-    raise_if_any(problems)
-    return np.array([next(iter(seen.get(number, ["train"]))) for number in group], dtype=object)
+    names, problems = patients(exams, found), []
+    for first, second, *_ in (list(rows.values()) for rows in seen.values() if len(rows) > 1):
+        a, b = exams.rows[first], exams.rows[second]
+        patient = next((name for name in names[first] if name in names[second]), None)
+        shared = f"the patient '{patient}'" if patient else "an identical image"
+        problems.append(f"{exams.path}: {shared} is in two splits: exam '{a.id}' in {a.split}, '{b.id}' in {b.split}")
+    return problems
 
 
 def _deal(group: np.ndarray, labels: np.ndarray, ids: list[str], shares: Sequence[float]) -> np.ndarray:
@@ -134,7 +137,7 @@ def _rarer_class(labels: np.ndarray) -> np.ndarray:
     return np.minimum((labels == 0).sum(axis=0), (labels == 1).sum(axis=0))
 
 
-def _check_classes(exams: Exams, tasks: Sequence[str], splits: Splits, needs_test: bool) -> None:
+def check_classes(exams: Exams, tasks: Sequence[str], splits: Splits, needs_test: bool) -> list[str]:
     fold = splits.fold
     parts = {"the tuning split": fold >= 0}
     if needs_test or TEST in fold:
@@ -142,12 +145,10 @@ def _check_classes(exams: Exams, tasks: Sequence[str], splits: Splits, needs_tes
     for number in range(splits.folds):
         name = "the train split" if splits.folds == 1 else f"the training part of fold {number}"
         parts[name] = (fold != number) & (fold != TEST)
-    raise_if_any(
-        [
-            f"{exams.path}: for '{task}', {name} has {(column[rows] == 1).sum()} positive and "
-            f"{(column[rows] == 0).sum()} negative exams; it needs both"
-            for task, column in zip(tasks, exams.labels(tasks).T, strict=True)
-            for name, rows in parts.items()
-            if not _rarer_class(column[rows])
-        ]
-    )
+    return [
+        f"{exams.path}: for '{task}', {name} has {(column[rows] == 1).sum()} positive and "
+        f"{(column[rows] == 0).sum()} negative exams; it needs both"
+        for task, column in zip(tasks, exams.labels(tasks).T, strict=True)
+        for name, rows in parts.items()
+        if not _rarer_class(column[rows])
+    ]

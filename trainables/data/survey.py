@@ -1,17 +1,21 @@
 """One pass over the images: find every unreadable one, and note each one's content and geometry."""
 
 import hashlib
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from contextlib import suppress
+from dataclasses import astuple, dataclass
 
 import numpy as np
-from PIL import Image
+from filelock import FileLock
 
-from trainables.data.exams import Exam, Exams
+from trainables.data.exams import Exam, Exams, Source
 from trainables.data.parallel import in_order
 from trainables.errors import raise_if_any
+from trainables.files import cache_root, digest, write_text
 from trainables.settings import Strict
+
+VERSION = 1  # raise it when a reader's output changes
 
 
 @dataclass(frozen=True)
@@ -19,39 +23,76 @@ class Facts:
     """What the survey keeps of one stack."""
 
     digest: str
-    shape: tuple[int, ...]
-    spacing: tuple[float, ...] | None
+    shape: Sequence[int]
+    spacing: Sequence[float] | None
     orientation: str | None
     blank: bool
+    patient: str | None = None
+    stamp: str | None = None
 
 
+UNREADABLE = Facts("", (0, 0, 0), None, None, blank=True)
 Survey = dict[str, list[Facts]]  # by plane, in the order of the exams
 
 
 def survey(exams: Exams, planes: Sequence[str]) -> Survey:
+    """Like `inspect_images`, and an error if any image has a problem."""
     exams.require(planes=planes)
-    found = {plane: list(in_order(partial(_inspect, plane=plane), exams.rows)) for plane in planes}
-    problems = (item for items in found.values() for item in items if isinstance(item, str))
-    raise_if_any(list(dict.fromkeys(problems)))
-    return {plane: [item for item in items if isinstance(item, Facts)] for plane, items in found.items()}
+    found, problems = inspect_images(exams, planes)
+    raise_if_any(problems)
+    return found
 
 
-def _inspect(exam: Exam, plane: str) -> Facts | str:
+def inspect_images(exams: Exams, planes: Sequence[str]) -> tuple[Survey, list[str]]:
+    results = {plane: _inspect_plane(exams, plane) for plane in planes}
+    problems = (item for items in results.values() for item in items if isinstance(item, str))
+    found = {plane: [UNREADABLE if isinstance(i, str) else i for i in items] for plane, items in results.items()}
+    return found, list(dict.fromkeys(problems))
+
+
+def stamp_of(source: Source) -> str | None:
+    with suppress(OSError, ValueError):  # loading it will say what is wrong
+        return digest(source.stamp()) if source.stamp else None
+    return None
+
+
+def _inspect_plane(exams: Exams, plane: str) -> list[Facts | str]:
+    """Files that have not changed since the last survey are not read again."""
+    memo = cache_root() / "surveys" / f"{digest(VERSION, str(exams.path), plane)}.json"
+    known = {item[-1]: Facts(*item) for item in json.loads(memo.read_text())} if memo.exists() else {}
+    stamps = [stamp_of(exam.images[plane]) if plane in exam.images else None for exam in exams.rows]
+    new = [row for row, stamp in enumerate(stamps) if stamp not in known]
+    inspected = in_order(lambda row: _inspect(exams.rows[row], plane, stamps[row]), new, f"Checking {plane}")
+    fresh = dict(zip(new, inspected, strict=True))
+    results = [fresh.get(row) or known[stamp] for row, stamp in enumerate(stamps)]
+    if any(stamps[row] for row in new):
+        memo.parent.mkdir(mode=0o700, exist_ok=True)
+        with FileLock(memo.with_suffix(".lock")):
+            write_text(memo, json.dumps([astuple(item) for item in results if isinstance(item, Facts) and item.stamp]))
+    return results
+
+
+def _inspect(exam: Exam, plane: str, stamp: str | None) -> Facts | str:
     """A stack's facts, or what is wrong with it."""
     if plane not in exam.images:
         return f"the exam '{exam.id}' has no {plane} images"
     source = exam.images[plane]
     try:
         stack = source.load()
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError) as error:
         return f"{source.name}: {error}"
     voxels = np.ascontiguousarray(stack.voxels)
     low, high = voxels.min(), voxels.max()
     if not np.isfinite([low, high]).all():
         return f"{source.name}: holds NaN or infinite values"
-    content = hashlib.sha256(f"{voxels.dtype.str}{voxels.shape}{stack.spacing}".encode())
+    content = hashlib.sha256(f"{voxels.dtype.str}{voxels.shape}".encode())
     content.update(voxels.data)
-    return Facts(content.hexdigest(), voxels.shape, stack.spacing, stack.orientation, bool(low == high))
+    blank = bool(low == high)
+    return Facts(content.hexdigest(), voxels.shape, stack.spacing, stack.orientation, blank, stack.patient, stamp)
+
+
+def content_digest(stacks: Sequence[Facts]) -> str:
+    return digest([(facts.digest, facts.spacing) for facts in stacks])
 
 
 class Geometry(Strict):
@@ -88,3 +129,14 @@ class Geometry(Strict):
         if self.orientations and facts.orientation not in (None, *self.orientations):
             found.append(f"orientation is {facts.orientation}, trained on {', '.join(self.orientations)}")
         return found
+
+
+def require_spacing(exams: Exams, found: Survey, planes: Sequence[str]) -> None:
+    raise_if_any(
+        [
+            f"{exam.images[plane].name}: gives no pixel spacing, which trial.crop_mm needs"
+            for plane in planes
+            for exam, facts in zip(exams.rows, found[plane], strict=True)
+            if facts.spacing is None
+        ]
+    )

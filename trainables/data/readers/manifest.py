@@ -1,106 +1,97 @@
-"""A manifest: a CSV with a row per exam, a column of paths per plane, and label columns."""
+"""A manifest: a sheet with a row per exam, a column of paths per plane, and label columns."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-from trainables.data.exams import PLANES, Exam, Exams, Source, Split
-from trainables.data.images import SUFFIXES, plane_source, volume_sources
-from trainables.data.sheets import MISSING, not_a_label, parse_label, read_rows
-from trainables.errors import UserError, raise_if_any
+from trainables.data.exams import PLANES, Exam, Exams, Source, Split, parse_side
+from trainables.data.formats import SUFFIXES, Library, Request
+from trainables.data.sheets import (
+    COVARIATES,
+    MISSING,
+    Record,
+    is_graded,
+    not_a_label,
+    parse_label,
+    parse_number,
+    read_records,
+)
+from trainables.errors import UserError, suggest
 
 SPLITS: dict[str, Split] = {
     "train": "train", "training": "train",
     "tuning": "tuning", "val": "tuning", "valid": "tuning", "validation": "tuning",
     "test": "test", "testing": "test",
 }  # fmt: skip
-# Missing a patient or split column would leak silently, so their usual spellings all count.
-ALIASES = {
-    "id": {"id", "examid"},
-    "patient": {"patient", "patients", "patientid", "patientno", "patientnumber", "subject", "subjectid"},
-    "split": {"split", "splits", "subset", "partition"},
-}
-RESERVED = {*ALIASES, "mask"}
-# Often coded 0/1, and rarely what a knee model should predict.
-COVARIATES = {"age", "sex", "gender", "male", "female", "side", "left", "right", "laterality", "site", "fold"}
-
-Record = tuple[int, dict[str, str]]  # the line number, and the cells by column
+RESERVED = {"id", "patient", "split", "mask", "note"}
 
 
-def read(path: Path, labels: bool) -> Exams:
-    records = _records(path)
+def read(path: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
+    records, problems = read_records(path, keys=["id"])
     columns = [name for name in records[0][1] if name not in RESERVED]
-    planes = [name for name in columns if _holds_images(name, records)]
+    planes = [name for name in columns if _holds_images(name, records, path.parent)]
     if not planes:
-        raise UserError(f"{path}: no column holds image paths ({', '.join(SUFFIXES)})")
+        raise UserError(f"{path}: no column holds paths of images ({', '.join(SUFFIXES)}) or of folders")
     if "volume" in planes and (twice := set(planes) & set(PLANES)):
         raise UserError(f"{path}: 'volume' is cut into all three planes, so drop it or '{min(twice)}'")
 
     others = [name for name in columns if name not in planes] if labels else []
-    not_tasks = {name: reason for name in others if (reason := _why_no_task(name, records))}
+    for name in positive_from.keys() - set(others):
+        raise UserError(f"positive_from.{name}: {path} has no such column. {suggest(name, others)}")
+    not_tasks = {name: why for name in others if (why := _why_no_task(name, records, positive_from.get(name)))}
     tasks = sorted(name for name in others if name not in not_tasks)
-    doubts = [f"in '{name}', {reason}" for name, reason in not_tasks.items() if name not in COVARIATES]
-    doubts += [f"'{name}' looks like a covariate" for name in tasks if name in COVARIATES]
+    # A column of labels with one slip in it must not be dropped in silence, as free text and covariates are.
+    doubts = [
+        f"in '{name}', {reason}"
+        for name, reason in not_tasks.items()
+        if name not in COVARIATES and (not tasks or any(is_graded(name, [record]) for record in records))
+    ]
+    doubts += [f"'{name}' looks like a covariate" for name in tasks if name in COVARIATES - positive_from.keys()]
+    graded = sorted(name for name in others if is_graded(name, records))
 
-    rows, problems = [], []
+    library, rows = Library(), []
     for line, cells in records:
         if wrong := _row_problem(cells, labels):
             problems.append(f"{path}, line {line}: {wrong}")
             continue
+        given = {task: parse_label(cells[task], positive_from.get(task)) for task in tasks}
         rows.append(
             Exam(
                 id=cells["id"],
-                images=_sources(path.parent, {plane: cells[plane] for plane in planes}),
-                labels={task: label for task in tasks if (label := parse_label(cells[task])) is not None},
+                images=_sources(library, path.parent, cells, planes),
+                labels={task: label for task, label in given.items() if label is not None},
                 patient=cells.get("patient", "").lower() or None,
                 split=SPLITS.get(cells.get("split", "").lower()),
+                strata=tuple(parse_number(cells[name]) for name in graded),
+                mask=_path(path.parent, cells.get("mask", "")),
             )
         )
-    raise_if_any(problems)
     found = sorted(plane for name in planes for plane in (PLANES if name == "volume" else [name]))
-    return Exams(path, rows, found, tasks, not_tasks, unclear="; ".join(doubts) or None)
+    return Exams(path, rows, found, tasks, not_tasks, "; ".join(doubts) or None, problems)
 
 
-def _column_name(cell: str) -> str:
-    letters = "".join(filter(str.isalnum, cell.lower()))
-    return next((name for name, spellings in ALIASES.items() if letters in spellings), cell.lower())
+def _path(folder: Path, text: str) -> Path | None:
+    return None if text.lower() in MISSING else folder / text.replace("\\", "/")
 
 
-def _records(path: Path) -> list[Record]:
-    rows = read_rows(path)
-    for start, (_, cells) in enumerate(rows[:50]):
-        header = [_column_name(cell) for cell in cells]
-        if "id" in header and sum(map(bool, header)) > 1:
-            rows = rows[start + 1 :]
-            break
-    else:
-        raise UserError(f"{path}: has no header row with an 'id' column and a column of image paths")
-    problems = [
-        f"{path}: has two columns for '{name}'" for name in sorted(set(header)) if name and header.count(name) > 1
-    ]
-    problems += [
-        f"{path}, line {line}: has {len(cells)} cells, but the header has {len(header)}"
-        for line, cells in rows
-        if any(cells[len(header) :])
-    ]
-    raise_if_any(problems if rows else [f"{path}: has a header but no exams"])
-    return [
-        (line, {name: cell for name, cell in zip(header, cells + [""] * len(header), strict=False) if name})
-        for line, cells in rows
-    ]
+def _holds_images(column: str, records: list[Record], folder: Path) -> bool:
+    values = [cells[column].replace("\\", "/") for _, cells in records if cells[column]]
+    if column in (*PLANES, "volume") or any(value.lower().endswith(SUFFIXES) for value in values):
+        return bool(values)
+    # A label such as `1` may also be the name of a folder, so a path needs a slash.
+    places = [value.rpartition("#")[0] or value for value in values[:20] if "/" in value and len(value) < 255]
+    return any((folder / place).exists() for place in places)
 
 
-def _holds_images(column: str, records: list[Record]) -> bool:
-    values = [cells[column].lower() for _, cells in records if cells[column]]
-    named = column in (*PLANES, "volume") and bool(values)
-    return named or any(value.endswith(SUFFIXES) for value in values)
-
-
-def _why_no_task(column: str, records: list[Record]) -> str | None:
+def _why_no_task(column: str, records: list[Record], positive_from: float | None) -> str | None:
     found = set()
     for line, cells in records:
         try:
-            found.add(parse_label(cells[column]))
+            found.add(parse_label(cells[column], positive_from))
         except ValueError:
-            return not_a_label(line, cells[column])
+            if positive_from is not None:
+                return f"line {line} has '{cells[column]}', which is no number"
+            hint = f"; positive_from.{column}=2 would make grades of 2 and above positive"
+            return not_a_label(line, cells[column]) + hint * is_graded(column, records)
     return "every cell is empty" if found == {None} else None
 
 
@@ -114,10 +105,10 @@ def _row_problem(cells: dict[str, str], labels: bool) -> str | None:
     return None
 
 
-def _sources(folder: Path, paths: dict[str, str]) -> dict[str, Source]:
-    sources: dict[str, Source] = {}
-    for column, text in paths.items():
-        if text.lower() not in MISSING:
-            file = folder / text.replace("\\", "/")
-            sources |= volume_sources(file) if column == "volume" else {column: plane_source(file)}
+def _sources(library: Library, folder: Path, cells: dict[str, str], columns: list[str]) -> dict[str, Source]:
+    side, sources = parse_side(cells.get("side", "")), {}
+    for column in columns:
+        if path := _path(folder, cells[column]):
+            for plane in PLANES if column == "volume" else [column]:
+                sources[plane] = library.source(path, Request(plane, column == "volume", side))
     return sources

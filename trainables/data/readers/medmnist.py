@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from trainables.data.exams import PLANES, Exam, Exams, Split
-from trainables.data.images import array_source
+from trainables.data.formats.arrays import array_source
 from trainables.errors import UserError
 
 PARTS: dict[str, Split] = {"train": "train", "val": "tuning", "test": "test"}

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainables.data.exams import PLANES, Exam, Exams, Source, Split
-from trainables.data.images import plane_source
-from trainables.data.sheets import not_a_label, parse_label, read_rows
-from trainables.errors import raise_if_any
+from trainables.data.formats import Library, Request
+from trainables.data.sheets import bare, not_a_label, parse_label, read_rows
 
 FOLDERS: dict[str, Split] = {"train": "train", "tuning": "tuning", "valid": "test", "test": "test"}
 
@@ -17,6 +16,7 @@ def recognises(root: Path) -> bool:
 
 
 def read(root: Path, labels: bool) -> Exams:
+    library = Library()
     rows: list[Exam] = []
     problems: list[str] = []
     sheets = {folder: _sheets(folder) if labels else {} for folder in _split_folders(root)}
@@ -24,7 +24,7 @@ def read(root: Path, labels: bool) -> Exams:
     for folder, found in sheets.items():
         images: dict[str, dict[str, Source]] = defaultdict(dict)
         for plane, file in _images(folder):
-            images[file.stem][plane] = plane_source(file)
+            images[file.stem][plane] = library.source(file, Request(plane))
         exams = [Exam(id, planes, split=FOLDERS.get(folder.name.lower())) for id, planes in images.items()]
         for task in tasks:
             if task in found:
@@ -32,14 +32,15 @@ def read(root: Path, labels: bool) -> Exams:
             elif exams:
                 problems.append(f"{folder}-{task}.csv: no such file, but other splits have this task")
         rows += exams
-    raise_if_any(problems)
-    return Exams(root, rows, sorted({plane for exam in rows for plane in exam.images}), tasks)
+    return Exams(root, rows, sorted({plane for exam in rows for plane in exam.images}), tasks, problems=problems)
 
 
 def _split_folders(root: Path) -> list[Path]:
     """The split folders; or the root itself, where it holds the planes (such as `valid/` alone)."""
     folders = sorted(child for child in root.iterdir() if child.is_dir())
-    if any(folder.name.lower() in PLANES for folder in folders) and not any(root.glob("*.[cC][sS][vV]")):
+    if any(folder.name.lower() in PLANES for folder in folders) and not any(
+        file.suffix.lower() in (".csv", ".tsv", ".xlsx") for file in root.iterdir()
+    ):
         return [root]
     return [folder for folder in folders if folder.name.lower() in FOLDERS]
 
@@ -58,15 +59,9 @@ def _sheets(folder: Path) -> dict[str, Path]:
     }
 
 
-def _bare(id: str) -> str:
-    """An id as a spreadsheet would leave it: `0012`, `12` and `12.0` are one exam."""
-    number = id.removesuffix(".0")
-    return number.lstrip("0") or "0" if number.isdigit() else id.lower()
-
-
 def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path) -> list[str]:
     """Give each exam its label, by id. Returns the problems."""
-    by_id = {_bare(exam.id): exam for exam in exams}
+    by_id = {bare(exam.id): exam for exam in exams}
     if len(by_id) < len(exams):
         return [f"{folder}: has file names that differ only in leading zeros or letter case"]
     problems = []
@@ -75,7 +70,7 @@ def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path) -> lis
     margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
     for line, cells in rows:
         id, text, *rest = [*cells[margin:], ""]
-        exam = by_id.get(_bare(id))
+        exam = by_id.get(bare(id))
         if exam is None and not seen and not id.isdigit():
             continue  # a title or a header
         if exam is None:

@@ -1,0 +1,73 @@
+"""Preparing and reopening generated data of MRNet's full size, and ten times as many smaller exams.
+
+It needs about 20 GB in the temporary folder. Each timing is a fresh process, without its imports.
+"""
+
+import multiprocessing
+import os
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from search.config.schema import Config
+from search.study import load_study
+from trainables.data.cache import Views, store_view
+from trainables.data.exams import PLANES
+from trainables.settings import Framing
+
+SETS = [(1250, 256), (1250, 64), (12500, 64)]  # exams, and pixels a side
+
+
+def generate(root, exams, size):
+    random = np.random.default_rng(0)
+    noise = random.integers(200, size=(61, size, size), dtype=np.uint8)
+    for split, numbers in (("train", range(exams * 9 // 10)), ("valid", range(exams * 9 // 10, exams))):
+        for plane in PLANES:
+            (root / split / plane).mkdir(parents=True)
+            for number in numbers:
+                noise[0, 0] = random.integers(200, size=size)  # no two stacks alike
+                np.save(root / split / plane / f"{number:05d}.npy", noise[: round(random.triangular(17, 20, 61))])
+        (root / f"{split}-acl.csv").write_text("".join(f"{number:05d},{number % 5 == 0:d}\n" for number in numbers))
+    os.sync()
+
+
+def open_data(root, size):
+    """Seconds to check, split, cache and map every plane; and the peak private memory in bytes."""
+    peak, process = [0], psutil.Process()
+
+    def watch():
+        while True:
+            memory = process.memory_info()
+            peak[0] = max(peak[0], memory.rss - getattr(memory, "shared", 0))
+            time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
+    started = time.perf_counter()
+    study = load_study(Config(data=str(root)))
+    Views([store_view(study.exams, study.survey, plane, Framing(image_size=size)) for plane in PLANES])
+    return time.perf_counter() - started, peak[0]
+
+
+def main():
+    for exams, size in SETS:
+        with tempfile.TemporaryDirectory() as folder:
+            root = Path(folder) / "data"
+            generate(root, exams, size)
+            os.environ["KNEETUNE_CACHE"] = str(Path(folder) / "cache")
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+                (first, memory), (again, _) = (pool.submit(open_data, root, size).result() for _ in range(2))
+            stored = sum(file.stat().st_size for file in root.rglob("*.npy"))
+        print(
+            f"{exams:6} exams × 3 planes, {size:3} px, {stored / 1e9:.1f} GB: prepared in {first:.1f} s "
+            f"with {memory / 1e6:.0f} MB of private memory; reopened in {again:.2f} s",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A hospital's DICOM export -> a draft manifest."""

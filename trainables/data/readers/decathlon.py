@@ -1,0 +1,60 @@
+"""The Medical Segmentation Decathlon and nnU-Net layouts: `dataset.json`, `imagesTr/` and `labelsTr/`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from trainables.data.exams import PLANES, Exam, Exams, Source
+from trainables.data.formats import SUFFIXES, Library, Request, scans
+from trainables.data.sheets import read_text
+from trainables.errors import UserError
+
+DESCRIPTION = "dataset.json"
+
+
+def read(root: Path) -> Exams:
+    """The training cases. The layouts' test images have no masks, so they are not a test split."""
+    file = root / DESCRIPTION
+    try:
+        described = json.loads(read_text(file))
+        channels = {
+            int(n): str(name).lower() for n, name in (described.get("channel_names") or described["modality"]).items()
+        }
+        values = _label_values(described["labels"])
+        listed = [_stem(Path(case["image"]).name) for case in described.get("training", [])]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"{file}: needs valid JSON with 'labels', and 'modality' or 'channel_names' ({error})"
+        ) from error
+    images, masks = _files(root / "imagesTr"), _files(root / "labelsTr")
+    ending = described.get("file_ending", ".nii.gz")
+    cases = listed or sorted({re.sub(r"_\d{4}$", "", stem) for stem in images} | masks.keys())
+    library, rows = Library(), []
+    for case in cases:
+        sources: dict[str, Source] = {}
+        for number, name in channels.items():
+            # nnU-Net has a file for each channel; the Decathlon has one, 4D if there are several.
+            own = f"{case}_{number:04d}"
+            stem, channel = (own, None) if own in images or not listed else (case, number)
+            path = images.get(stem, root / "imagesTr" / f"{stem}{ending}")
+            volume, prefix = path.name.lower().endswith(scans.SUFFIXES), f"{name}_" * (len(channels) > 1)
+            for plane in PLANES if volume else ["image"]:
+                sources[prefix + plane] = library.source(path, Request(plane, volume, channel=channel))
+        rows.append(Exam(case, sources, mask=masks.get(case, root / "labelsTr" / f"{case}{ending}")))
+    planes = sorted({plane for exam in rows for plane in exam.images})
+    return Exams(root, rows, planes, [], mask_values=values)
+
+
+def _label_values(labels: dict[str, Any]) -> list[int]:
+    """The Decathlon maps numbers to names; nnU-Net maps names to numbers, or to lists of them."""
+    numbers = labels if all(key.isdigit() for key in labels) else labels.values()
+    return sorted({int(n) for item in numbers for n in (item if isinstance(item, list) else [item])})
+
+
+def _stem(name: str) -> str:
+    return next((name[: -len(suffix)] for suffix in SUFFIXES if name.lower().endswith(suffix)), name)
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    return {_stem(file.name): file for file in folder.glob("[!.]*") if file.name.lower().endswith(SUFFIXES)}
