@@ -40,6 +40,7 @@ class Study:
 def load_study(config: Config, cells: list[Cell] | None = None) -> Study:
     """`cells` defaults to every task of the config with every plane."""
     exams = read_table(config.data or demo_folder(), positive_from=config.positive_from)
+    exams.require(list(config.positive_from))
     cells = cells or _cells(config, exams)
     tasks = sorted({task for cell in cells for task in cell.tasks})
     planes = sorted({plane for cell in cells for plane in cell.planes})

@@ -33,6 +33,7 @@ def run(options: Check) -> int:
     out = Path(options.out).expanduser().absolute()
     claim(out, MARKER, ["summary.json", SHEET, LEFT_OUT, "config.yaml"])
     exams, problems = _read(options, out)
+    exams.require(list(options.positive_from))
     write_yaml(out / MARKER, {"version": VERSION, "data": str(exams.path)}, "What was checked.")
     try:
         tasks = exams.chosen_tasks(options.tasks)

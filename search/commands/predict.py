@@ -37,7 +37,7 @@ def evaluate(export: str, options: Evaluate) -> int:
     model = _open(export)
     exams = read_exams(options.data, positive_from=model.positive_from | options.positive_from)
     tasks = [task for task in model.tasks if task in exams.tasks or task in exams.not_tasks]
-    exams.require(tasks or model.tasks)
+    exams.require([*(tasks or model.tasks), *options.positive_from])
     exams, out = exams.labelled(tasks), Path(options.out).expanduser()
     labels = dict(zip(tasks, exams.labels(tasks).T, strict=True))
     for task, column in labels.items():

@@ -24,7 +24,7 @@ def read_exams(location: str | Path, *, labels: bool = True, positive_from: Mapp
 def read_table(location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}) -> Exams:
     """A data set's table, with its problems noted in it; images stay on disk.
 
-    With `labels=False`, labels are not looked at. `positive_from` makes graded columns of a manifest binary.
+    With `labels=False`, labels are not looked at. `positive_from` makes graded labels binary.
     """
     path = Path(location).expanduser().absolute()
     if not path.exists():
@@ -35,10 +35,10 @@ def read_table(location: str | Path, *, labels: bool = True, positive_from: Mapp
         path = _only_table(path)
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"):
         return manifest.read(path, labels, positive_from)
-    if positive_from:
-        raise UserError(f"positive_from: applies to the columns of a manifest, and {path} is none")
     if path.is_dir():
-        return decathlon.read(path) if (path / decathlon.DESCRIPTION).exists() else mrnet.read(path, labels)
+        return (
+            decathlon.read(path) if (path / decathlon.DESCRIPTION).exists() else mrnet.read(path, labels, positive_from)
+        )
     if path.suffix.lower() == ".npz":
         return medmnist.read(path, labels)
     raise UserError(f"data: {path} is not a manifest (.csv, .xlsx), a MedMNIST file (.npz) or a folder")

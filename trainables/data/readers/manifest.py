@@ -15,7 +15,7 @@ from trainables.data.sheets import (
     parse_number,
     read_records,
 )
-from trainables.errors import UserError, suggest
+from trainables.errors import UserError
 
 SPLITS: dict[str, Split] = {
     "train": "train", "training": "train",
@@ -35,8 +35,6 @@ def read(path: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
         raise UserError(f"{path}: 'volume' is cut into all three planes, so drop it or '{min(twice)}'")
 
     others = [name for name in columns if name not in planes] if labels else []
-    for name in positive_from.keys() - set(others):
-        raise UserError(f"positive_from.{name}: {path} has no such column. {suggest(name, others)}")
     not_tasks = {name: why for name in others if (why := _why_no_task(name, records, positive_from.get(name)))}
     tasks = sorted(name for name in others if name not in not_tasks)
     # A column of labels with one slip in it must not be dropped in silence, as free text and covariates are.

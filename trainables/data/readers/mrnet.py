@@ -1,7 +1,7 @@
 """The MRNet layout: `train/axial/0000.npy`, and `train-acl.csv` with rows of `id,label`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from trainables.data.exams import PLANES, Exam, Exams, Source, Split
@@ -15,7 +15,7 @@ def recognises(root: Path) -> bool:
     return any(any(_images(folder)) for folder in _split_folders(root))
 
 
-def read(root: Path, labels: bool) -> Exams:
+def read(root: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
     library = Library()
     rows: list[Exam] = []
     problems: list[str] = []
@@ -28,7 +28,7 @@ def read(root: Path, labels: bool) -> Exams:
         exams = [Exam(id, planes, split=FOLDERS.get(folder.name.lower())) for id, planes in images.items()]
         for task in tasks:
             if task in found:
-                problems += _join_labels(found[task], task, exams, folder)
+                problems += _join_labels(found[task], task, exams, folder, positive_from.get(task))
             elif exams:
                 problems.append(f"{folder}-{task}.csv: no such file, but other splits have this task")
         rows += exams
@@ -59,7 +59,7 @@ def _sheets(folder: Path) -> dict[str, Path]:
     }
 
 
-def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path) -> list[str]:
+def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path, positive_from: float | None) -> list[str]:
     """Give each exam its label, by id. Returns the problems."""
     by_id = {bare(exam.id): exam for exam in exams}
     if len(by_id) < len(exams):
@@ -83,7 +83,7 @@ def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path) -> lis
                 problems.append(f"{sheet}, line {line}: expected two cells, the id and the label")
                 continue
             try:
-                if (label := parse_label(text)) is not None:
+                if (label := parse_label(text, positive_from)) is not None:
                     exam.labels[task] = label
             except ValueError:
                 problems.append(f"{sheet}: {not_a_label(line, text)}")
