@@ -8,11 +8,13 @@ from pathlib import Path
 
 RUN = Path(__file__).resolve().parents[1] / "search" / "run.py"
 OUT = Path("runs/acceptance-adrenal")
-# Chosen on exams of the train and tuning splits. The gland fills only the middle of its 64³ volume.
+# The gland fills only the middle of its 64³ volume. A small pretrained network leaves time for folds, which the
+# declared tuning split (22 positives) is too small to choose without.
 RECIPE = """
-    trial.centre_slices=30 trial.slices=6 trial.centre_crop=0.6 trial.image_size=32 trial.pooling=feature_max
-    trial.epochs=6 trial.batch_size=16 trial.lr=5e-4 trial.weight_decay=0 trial.schedule=cosine trial.warmup_steps=40
-    asha.first_rung=1 asha.factor=3
+    trial.backbone=test_resnet.r160_in1k trial.pooling=feature_max
+    trial.centre_slices=40 trial.slices=5 trial.centre_crop=0.75 trial.image_size=48
+    trial.epochs=6 trial.batch_size=16 trial.lr=1e-2 trial.weight_decay=0 trial.schedule=cosine trial.warmup_steps=40
+    folds=4 asha.first_rung=1 asha.factor=3
 """
 
 

@@ -8,7 +8,7 @@ from search.runs.description import Data, Description, Procedure, library_versio
 from search.runs.folder import LABEL
 from search.study import Study
 from trainables.data.splits import patients
-from trainables.data.survey import Geometry
+from trainables.data.survey import Geometry, content_digest, fingerprint
 from trainables.files import digest
 
 
@@ -17,8 +17,8 @@ def describe(plan: Plan) -> Description:
     given = {key: getattr(config, key) for key in Procedure.model_fields}
     procedure = Procedure.model_validate(given | {"folds": study.splits.folds})
     data = Data(
-        fingerprint=study.fingerprint(),
-        planes=study.plane_digests(),
+        fingerprint=fingerprint(study.exams, study.tasks, study.survey),
+        planes={plane: content_digest(stacks) for plane, stacks in study.survey.items()},
         geometry={plane: Geometry.of(study.development(plane)) for plane in study.survey},
         split_by="patient" if any(patients(study.exams, study.survey)) else "exam",
     )
@@ -39,6 +39,7 @@ def describe(plan: Plan) -> Description:
     return Description(
         demo=study.exams.demo,
         space=config.space,
+        retrained=plan.retraining,
         varied=list(config.vary),
         procedure=procedure,
         data=data,

@@ -29,9 +29,11 @@ def run_job(plan: Plan, share: Share, runner: Runner) -> int:
     """Returns the exit code."""
     config, description = plan.config, describe(plan)
     folder = RunFolder(config.out or default_folder(description))
+    folder.admit(description)
     disk = _disk_needed(plan, share)
     show_plan(plan, share, folder.path, disk)
     if config.dry_run:
+        say("This was a dry run: nothing was trained.")
         return 0
     specs = prepare(plan)
     with folder.locked():
@@ -53,7 +55,7 @@ def run_job(plan: Plan, share: Share, runner: Runner) -> int:
         for split in ["test", "train"] if on_train else ["test"]:
             _save_outputs(folder, plan.study, split, gpu=share.gpus > 0)
         summary = conclude([folder], folder.path, combinations=False)
-    show_results(summary, folder.path / "export", plan.study.exams.path)
+    show_results(summary, folder.path / "export", plan.study.exams.path / "valid" if summary.demo else None)
     if left := sum(record.live for cell in dispatcher.cells.values() for record in cell):
         say(f"The budget ended with {left} trials unfinished. The same command goes on with them.")
     return int(failed or bool(summary.search.cells_without_winner))
@@ -84,7 +86,7 @@ def _save_outputs(folder: RunFolder, study: Study, split: str, gpu: bool) -> Non
     saved = folder.split_outputs(split)
     done = {} if saved is None else dict(iter(saved.groupby(["trial", "epoch"])))
     if any((record.key, record.best().epoch) not in done for record in kept):
-        say(f"Training is over. Running the {len(kept)} kept models on the {split} split.")
+        say(f"Training is over. Running the kept models on the {split} split.")
     tables: list[pd.DataFrame] = []
     folds = study.splits.folds
     for record in kept:

@@ -13,13 +13,12 @@ from trainables.files import replacing, write_text
 
 
 def claim(folder: Path, marker: str, names: Sequence[str]) -> None:
-    """Make `folder` ready to receive `names`. They are overwritten only where `marker` shows them to be ours."""
+    """Check that `folder` can receive `names`. They may be overwritten only where `marker` shows them to be ours."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"out: {folder} is a file, and a folder is needed")
     taken = [name for name in names if (folder / name).exists()]
     if taken and not (folder / marker).exists():
         raise UserError(f"out: {folder} already holds {taken[0]}, which this command did not write; choose another")
-    folder.mkdir(parents=True, exist_ok=True)
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -33,6 +33,7 @@ class Plan:
     weight_files: dict[str, Path]
     trial_memory: int  # bytes, roughly, at the largest batch
     checkpoint_size: int  # bytes of the largest trial
+    retraining: bool
 
     @property
     def count(self) -> int:
@@ -76,7 +77,7 @@ def make_plan(config: Config, study: Study, recipes: dict[Cell, Settings] | None
             state = 4 * size.weights * config.repeats * study.splits.folds  # weights, Adam's two, the best
             memory = max(memory, 2 * size.activations_per_slice * most + 2 * state)
             checkpoint = max(checkpoint, state)
-    return Plan(config, study, defaults, trials, ladders, files, memory, checkpoint)
+    return Plan(config, study, defaults, trials, ladders, files, memory, checkpoint, retraining=recipes is not None)
 
 
 def prepare(plan: Plan) -> list[TrialSpec]:

@@ -11,9 +11,8 @@ from trainables.data.exams import Exams
 from trainables.data.phantoms import demo_folder
 from trainables.data.readers import read_table
 from trainables.data.splits import TEST, SplitRule, Splits
-from trainables.data.survey import Facts, Survey, content_digest
+from trainables.data.survey import Facts, Survey
 from trainables.errors import UserError, raise_if_any, suggest
-from trainables.files import digest
 from trainables.settings import Cell
 
 
@@ -28,13 +27,6 @@ class Study:
     def development(self, plane: str) -> list[Facts]:
         """A plane's stacks outside the test split: all that a setting may be derived from."""
         return [self.survey[plane][row] for row in np.flatnonzero(self.splits.fold != TEST)]
-
-    def plane_digests(self) -> dict[str, str]:
-        return {plane: content_digest(stacks) for plane, stacks in self.survey.items()}
-
-    def fingerprint(self) -> str:
-        """Of the content, so that data can be moved without becoming another data set."""
-        return digest(self.exams.ids, self.exams.labels(self.tasks).tolist(), self.plane_digests())
 
 
 def load_study(config: Config, cells: list[Cell] | None = None) -> Study:

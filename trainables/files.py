@@ -41,6 +41,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("draft", "old"))
     path.parent.mkdir(parents=True, exist_ok=True)
     remove(draft)
+    if old.exists() and not path.exists():  # a crash came between the two renames below
+        old.rename(path)
     try:
         yield draft
         for written in [*draft.rglob("*"), draft]:

@@ -11,7 +11,7 @@ import numpy as np
 from search.config.schema import Check
 from search.outputs import claim, write_csv, write_json, write_yaml
 from search.report.check import show_check, show_series
-from search.report.console import assignments, say
+from search.report.console import assignments, counted, say
 from search.report.contact_sheet import draw_contact_sheet
 from search.study import parts, split_rule
 from trainables.data.examine import Findings, examine
@@ -53,7 +53,7 @@ def run(options: Check) -> int:
         say(f"Contact sheet, with patient images: {out / SHEET}")
     say(f"Summary: {out / 'summary.json'}")
     if problems:
-        say(f"\n{len(problems)} problem{'s' * (len(problems) > 1)}:{listing(problems, 200)}")
+        say(f"\n{counted(len(problems), 'problem')}:{listing(problems, 200)}")
         return 1
     say("\nNo problems.")
     if tasks:
@@ -94,12 +94,12 @@ def _draft(options: Check, out: Path) -> tuple[Path, list[str]]:
     remove(out / LEFT_OUT)
     if rows[False]:
         write_csv(out / LEFT_OUT, header, rows[False])
-        remarks.append(f"{len(rows[False])} exams lack a usable series in some plane, and are in {out / LEFT_OUT}")
+        remarks.append(f"{out / LEFT_OUT}: {counted(len(rows[False]), 'exam')} with no usable series in some plane")
     if not rows[True]:
         raise UserError(f"data: no exam in {root} has a usable series in each of {', '.join(draft.planes)}")
     manifest = _write_draft(out, header, rows[True])
     marked = sum(bool(row[-1]) for row in rows[True])
-    say(f"Draft manifest: {manifest}. Read the 'note' of the {marked} exams that have one.{listing(remarks, 200)}\n")
+    say(f"Draft manifest: {manifest}. Read its notes, on {counted(marked, 'exam')}.{listing(remarks, 200)}\n")
     return manifest, draft.unreadable
 
 
@@ -129,6 +129,13 @@ def _summary(exams: Exams, tasks: Sequence[str], found: Findings) -> dict[str, A
         "demo": exams.demo,
         **counts(np.arange(len(exams))),
         "planes": list(found.survey),
+        "ignored_columns": sorted(exams.not_tasks),
+        "blank": [
+            f"{exam.id}, {plane}"
+            for plane, stacks in found.survey.items()
+            for exam, facts in zip(exams.rows, stacks, strict=True)
+            if facts.blank and facts is not UNREADABLE
+        ],
         "masks": sum(exam.mask is not None for exam in exams.rows),
         "folds": found.splits.folds if found.splits else None,
         "splits": {

@@ -14,7 +14,7 @@ from search.selection.summary import VERSION
 from search.selection.uncertainty import Bootstrap
 from trainables.data.readers import read_exams
 from trainables.data.splits import find_groups, patients
-from trainables.data.survey import survey
+from trainables.data.survey import fingerprint, survey
 from trainables.device import keep_freed_memory
 from trainables.errors import UserError, listing
 
@@ -53,15 +53,19 @@ def evaluate(export: str, options: Evaluate) -> int:
         known = ~np.isnan(column)
         probabilities = prediction.probabilities[task].to_numpy()[known]
         scores[task] = Bootstrap.of(column[known], groups[known]).scores(probabilities, model.thresholds[task])
+    seen = fingerprint(exams, tasks, found) in {n.provenance.data_fingerprint for n in model.networks.values()}
     summary = {
         "version": VERSION,
         "demo": model.demo or exams.demo,
         "intervals_by": "patient" if any(patients(exams, found)) else "exam",
+        "training_data": seen,
         "unfamiliar": prediction.unfamiliar,
         "tasks": {task: {"threshold": model.thresholds[task], "test": s.model_dump()} for task, s in scores.items()},
     }
     write_json(out / "summary.json", summary)
     show_evaluation(scores, [task for task in model.tasks if task not in tasks], out / "summary.json")
+    if seen:
+        say("This is the very data that the model was trained on, so these scores are far too high.")
     return 0
 
 

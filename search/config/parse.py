@@ -25,7 +25,7 @@ def parse_overrides(arguments: Sequence[str]) -> Tree:
         key, equals, text = argument.partition("=")
         key = key.strip().lower()
         if not (key and equals):
-            raise UserError(f"'{argument}' is not key=value. Write lists without spaces: tasks=[acl,meniscus]")
+            raise UserError(f"'{argument}' is not key=value, as in data=exams.csv or tasks=[acl,meniscus] (no spaces)")
         if not text.strip():
             raise UserError(f"{key}: has no value")
         try:

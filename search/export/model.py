@@ -71,8 +71,10 @@ class Model:
 
     def predict_exam(self, planes: Mapping[str, np.ndarray]) -> dict[str, float]:
         """Probabilities by task for one exam, given each plane as (slices, rows, columns)."""
+        if not isinstance(planes, Mapping):
+            raise UserError(f"predict_exam takes a dict of arrays by plane, with the keys {self.planes}")
         images = {plane: array_source(plane, partial(np.asarray, stack), None) for plane, stack in planes.items()}
-        exams = Exams(Path("planes"), [Exam("exam", images)], list(images), [])
+        exams = Exams(Path("the exam"), [Exam("exam", images)], list(images), [])
         return self._warn(self.run(exams)).iloc[0].to_dict()
 
     def run(self, exams: Exams, found: Survey | None = None) -> Prediction:

@@ -1,5 +1,6 @@
 """Write the export: no pickle, no absolute path, no exam or patient id."""
 
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,17 @@ def write_export(folder: Path, choices: dict[str, Choice], summary: Summary) -> 
         )
         _write(draft / ENSEMBLE, ensemble.model_dump(mode="json"), "A logistic regression per task", summary.demo)
         write_json(draft / "schema.json", json_schema())
+        if folder.is_dir():
+            _keep_additions(folder, draft)
+
+
+def _keep_additions(old: Path, new: Path) -> None:
+    """Carry over what the user put beside an earlier export, such as a licence."""
+    ours = {file.name for file in new.iterdir()}
+    if (old / ENSEMBLE).is_file():  # its networks may be ones that this export no longer has
+        for name in re.findall(r"model: '?(.+)\.yaml", (old / ENSEMBLE).read_text(errors="replace")):
+            ours |= {f"{name}.yaml", f"{name}.safetensors"}
+    shutil.copytree(old, new, True, lambda folder, _: ours if Path(folder) == old else (), dirs_exist_ok=True)
 
 
 def _model_file(member: Candidate, summary: Summary, folder: Path) -> ModelFile:

@@ -6,6 +6,7 @@ from typing import Any
 
 from search.report.console import console, say, table
 from trainables.data.hospital.draft import Draft, protocol_of
+from trainables.errors import listing
 
 
 def show_series(draft: Draft) -> None:
@@ -45,6 +46,10 @@ def show_check(path: Path, summary: dict[str, Any]) -> None:
         for name, counts in summary["splits"].items()
     ]
     console.print(table(["split", "exams", "patients", *tasks], splits))
+    if summary["ignored_columns"]:
+        say(f"Columns that are not labels: {', '.join(summary['ignored_columns'])}")
+    if summary["blank"]:
+        say(f"These images are blank, and would be trained on as they are:{listing(summary['blank'])}")
 
 
 def _span(ends: list[float] | None) -> str:

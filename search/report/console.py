@@ -39,3 +39,7 @@ def assignments(values: dict[str, object]) -> str:
         return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
     return " ".join(f"{key}={typed(value)}" for key, value in values.items())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -7,7 +7,8 @@ import numpy as np
 from search.cluster.resources import Share
 from search.config.parse import Tree
 from search.plan import Plan
-from search.report.console import assignments, say
+from search.report.console import assignments, counted, say
+from trainables.data.splits import patients
 
 
 def show_demo(shrunk: Tree) -> None:
@@ -23,6 +24,8 @@ def show_plan(plan: Plan, share: Share, folder: Path, disk: int) -> None:
         why = ", as one tuning split would be too small; folds=1 overrides" * (config.folds is None)
         parts[0] = f"{(names == 'tuning').sum()} in {folds} folds{why}"
     lines = [("Data", f"{study.exams.path}: {len(study.exams)} exams ({'; '.join(parts)})")]
+    if not any(patients(study.exams, study.survey)):
+        lines.append(("", "No patients are named, so the split is by exam. A manifest takes a 'patient' column."))
     for task, labels in zip(study.tasks, study.exams.labels(study.tasks).T, strict=True):
         missing = f", {np.isnan(labels).sum()} without a label" * bool(np.isnan(labels).any())
         lines.append(("Task", f"{task}: {(labels == 1).sum()} positive, {(labels == 0).sum()} negative{missing}"))
@@ -36,7 +39,9 @@ def show_plan(plan: Plan, share: Share, folder: Path, disk: int) -> None:
     varied = ", ".join(f"{len(values)} values of {key}" for key, values in config.vary.items()) or "nothing varied"
     rungs = sorted({rung for ladder in plan.ladders.values() for rung in ladder.rungs})
     stopping = f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping"
-    lines.append(("Search", f"{plan.count} trials in {len(plan.trials)} cells ({varied}); {stopping}"))
+    lines.append(
+        ("Search", f"{counted(plan.count, 'trial')} in {counted(len(plan.trials), 'cell')} ({varied}); {stopping}")
+    )
     gpus = f" and {share.gpus:g} GPU" * bool(share.gpus)
     lines.append(("Workers", f"{share.slots} at a time, each with {share.cpus} CPU{gpus}"))
     lines.append(("Folder", f"{folder} (up to about {disk / 1e9:.2g} GB)"))

@@ -36,6 +36,7 @@ class Description(Strict):
     version: int = VERSION
     demo: bool
     space: str
+    retrained: bool = False  # from an export, whose own search is not part of this run
     varied: list[str]
     procedure: Procedure
     data: Data

@@ -41,7 +41,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The lock dies with its process, so a crash leaves none behind."""
-        claim(self.path, EXAMS, WRITTEN)
+        self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
         except Timeout:
@@ -53,8 +53,9 @@ class RunFolder:
             finally:
                 shutil.rmtree(self.scratch, ignore_errors=True)
 
-    def begin(self, description: Description, exams: pd.DataFrame) -> None:
-        """Start the run, or check that the one already here is the same."""
+    def admit(self, description: Description) -> None:
+        """Check that nothing is here but this very run."""
+        claim(self.path, EXAMS, WRITTEN)
         if (self.path / CONFIG).exists() and self.records():
             old, new = self.description.identity, description.identity
             changes = [
@@ -64,6 +65,9 @@ class RunFolder:
             ]
             if changes:
                 raise UserError(f"out: {self.path} holds a different run; choose another folder.{listing(changes)}")
+
+    def begin(self, description: Description, exams: pd.DataFrame) -> None:
+        self.admit(description)
         _write_table(self.path / EXAMS, exams)
         demo = "\nDEMO: generated phantoms, which prove no accuracy." * description.demo
         write_yaml(self.path / CONFIG, description.model_dump(mode="json"), f"A kneetune run.{demo}")

@@ -81,6 +81,8 @@ def summarise(pool: Pool, choices: dict[str, Choice]) -> Summary:
     notes = [
         "DEMO: the data is generated phantoms, and these scores prove no accuracy." * description.demo,
         "Tuning scores are optimistic: the same exams chose the epochs, the trials and the ensemble.",
+        "Retrained: `corrected` does not cover the search that chose these settings. If it saw these exams, "
+        "use the original export's." * any(run.description.retrained for run in pool.runs),
         "protocol=paper: the paper reports the tuning score." * (pool.procedure.protocol == "paper"),
         "The data names no patients, so the split is by exam: scores are too high if a patient has several."
         * (description.data.split_by == "exam"),

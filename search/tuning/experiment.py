@@ -16,7 +16,14 @@ from search.tuning.worker import Worker
 from trainables.errors import UserError
 
 
-class LegSearcher(Searcher):
+class _Stateless:
+    """Tune pickles its parts for `Tuner.restore`. Ours hold the terminal, and their state is the run folder."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class LegSearcher(_Stateless, Searcher):
     def __init__(self, dispatcher: Dispatcher, share: Share) -> None:
         super().__init__()
         self.dispatcher, self.share = dispatcher, share
@@ -30,13 +37,13 @@ class LegSearcher(Searcher):
         """The recorder tells the dispatcher, once the checkpoint is safe."""
 
     def get_state(self) -> dict[str, Any]:
-        return {}  # the run folder is the state
+        return {}
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
 
 
-class CellScheduler(FIFOScheduler):
+class CellScheduler(_Stateless, FIFOScheduler):
     """Ends a leg where its own cell's ladder has a rung. Tune then saves a checkpoint."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
@@ -48,7 +55,7 @@ class CellScheduler(FIFOScheduler):
         return self.CONTINUE if goes_on else self.STOP
 
 
-class Recorder(tune.Callback):
+class Recorder(_Stateless, tune.Callback):
     def __init__(self, dispatcher: Dispatcher, refresh: Callable[[], None]) -> None:
         self.dispatcher, self.refresh = dispatcher, refresh
         self.write_error: OSError | None = None

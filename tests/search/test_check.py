@@ -146,7 +146,7 @@ def test_a_hospital_export_goes_from_check_to_a_search(hospital, tmp_path, capsy
 
 def test_a_label_that_could_belong_to_either_knee_is_not_guessed(hospital, tmp_path):
     rows = ["007702XQ,,1", "007703XQ,R,1,02/01/2024", "007704XQ,L,1", "007704XQ,L,0", "007705XQ,L,1,2024-02-01"]
-    (tmp_path / "labels.csv").write_text("\n".join(["PatientID,side,acl,date", *rows]))
+    (tmp_path / "labels.csv").write_text("\n".join(["PatientID,Knee,acl,Date of scan", *rows]))
     check(hospital / "export", tmp_path / "out", f"labels={tmp_path / 'labels.csv'}")
     draft = pd.read_csv(tmp_path / "out" / "manifest.csv")
     assert draft.dropna(subset="acl")["side"].tolist() == ["right"]

@@ -95,6 +95,9 @@ def test_evaluate_on_the_test_exams_gives_the_runs_test_scores(finished_run, pha
     scores, expected = (summary_of(folder)["tasks"]["acl"]["test"] for folder in (tmp_path, finished_run))
     assert scores.pop("intervals")["auc"] == pytest.approx(expected.pop("intervals")["auc"])
     assert scores == pytest.approx(expected, abs=1e-5)
+    assert not summary_of(tmp_path)["training_data"]
+    assert main(["evaluate", str(finished_run / "export"), f"data={phantoms}", f"out={tmp_path}"]) == 0
+    assert summary_of(tmp_path)["training_data"]
 
 
 def test_the_export_stands_alone_and_fits_its_schema(finished_run, phantoms):
@@ -176,7 +179,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(finished_run, phantoms, t
 
 def test_another_run_a_second_driver_and_a_folder_of_the_users_are_refused(finished_run, phantoms, tmp_path):
     with pytest.raises(UserError, match=r"acl-axial\.lr: was 0\.003, now 0\.1"):
-        search_without_ray(phantoms, finished_run, *GRID, "trial.lr=0.1")
+        search_without_ray(phantoms, finished_run, *GRID, "trial.lr=0.1", "dry_run=true")
     with RunFolder(finished_run).locked(), pytest.raises(UserError, match="another kneetune command"):
         search_without_ray(phantoms, finished_run, *GRID)
     (tmp_path / "export").mkdir()
@@ -187,6 +190,9 @@ def test_another_run_a_second_driver_and_a_folder_of_the_users_are_refused(finis
 def test_select_rebuilds_the_export_from_a_moved_run_and_refuses_other_splits(finished_run, phantoms, tmp_path, capsys):
     moved = shutil.copytree(finished_run, tmp_path / "moved", ignore=shutil.ignore_patterns("export", "summary.json"))
     assert main(["select", str(moved)]) == 0
+    (moved / "export" / "LICENCE").write_text("ours")
+    assert main(["select", str(moved)]) == 0
+    assert (moved / "export" / "LICENCE").read_text() == "ours"
     assert read_yaml(moved / "export/ensemble.yaml") == read_yaml(finished_run / "export/ensemble.yaml")
     search_without_ray(phantoms, tmp_path / "other", *ONE_TRIAL, "trial.epochs=1", "split.tuning=0.4")
     assert main(["select", str(moved), str(tmp_path / "other"), f"out={tmp_path / 'both'}"]) == 2

@@ -1,5 +1,6 @@
 """The real command, on real Ray."""
 
+import os
 import re
 import shutil
 import signal
@@ -87,7 +88,9 @@ prepare = job.prepare
 job.prepare = lambda plan: [s.model_copy(update={{"targets": "gone"}}) if s.settings.augment_p else s for s in prepare(plan)]
 raise SystemExit(main({["search", f"data={phantoms}", f"out={tmp_path}", *TINY, *GRID, "vary.augment_p=[0,1]", "resources.gpus=0.5"]}))
 """  # noqa: E501
-    done = subprocess.run([command()[0], "-c", script], capture_output=True, text=True, timeout=300)
+    terminal = os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "120"}  # for the live view
+    done = subprocess.run([command()[0], "-c", script], capture_output=True, text=True, timeout=300, env=terminal)
+    assert re.search(r"acl +axial +0\.\d+ augment_p=0", done.stdout), done.stderr
     assert done.returncode == 1, done.stderr
     assert "2 at a time, each with 1 CPU and 0.5 GPU" in done.stdout
     assert "2 × FileNotFoundError" in done.stdout

@@ -169,3 +169,10 @@ def test_real_radiographs(real_data):
     exams = read_exams(real_data / "knee_xray")
     assert (len(exams), exams.planes, exams.tasks, exams.unclear) == (2000, ["coronal"], ["oa"], None)
     assert len({exam.patient for exam in exams.rows}) == 1000
+
+
+def test_patient_split_and_side_columns_are_found_under_other_names(tmp_path):
+    text = "id,axial,Participant_ID,set,knee,acl\na,img/a.npy,7,Test,L,1\nb,img/b.npy,8,train,R,0\n"
+    exams = read_exams(manifest(tmp_path, text))
+    assert [(exam.patient, exam.split) for exam in exams.rows] == [("7", "test"), ("8", "train")]
+    assert (exams.chosen_tasks(None), list(exams.not_tasks)) == (["acl"], ["side"])

@@ -1,5 +1,6 @@
 """The one table of exams that every reader produces."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -107,9 +108,11 @@ class Exams:
 
     def chosen_tasks(self, given: Sequence[str] | None) -> Sequence[str]:
         """The tasks that were asked for, or else all, if it is clear which those are."""
+        if given is None and self.unclear and not self.tasks:
+            raise UserError(f"{self.path}: no column is a usable label: {self.unclear}")
         if given is None and self.unclear:
-            example = f", such as tasks=[{self.tasks[0]}]" if self.tasks else ""
-            raise UserError(f"{self.path}: it is unclear which columns are labels: {self.unclear}. Name them{example}")
+            example = shlex.quote(f"tasks=[{self.tasks[0]}]")
+            raise UserError(f"{self.path}: {self.unclear}. Mend that, or name the labels to use, as in {example}")
         return given or self.tasks
 
     def labelled(self, tasks: Sequence[str]) -> "Exams":

@@ -3,11 +3,13 @@
 import csv
 import io
 import math
+import re
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from trainables.data.exams import Split, parse_side
 from trainables.errors import UserError, raise_if_any
 
 MAX_BYTES = 2**27
@@ -15,17 +17,24 @@ SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
 MAX_GRADE = 9
-# Missing a patient or split column would leak silently, so their usual spellings all count.
+SPLITS: dict[str, Split] = {
+    "train": "train", "training": "train",
+    "tuning": "tuning", "val": "tuning", "valid": "tuning", "validation": "tuning",
+    "test": "test", "testing": "test",
+}  # fmt: skip
+# Overlooking a patient, split, side or date column would leak or mislabel in silence, so their usual names all
+# count. These patterns are matched against a header's letters and digits.
 ALIASES = {
-    "id": {"id", "examid"},
-    "patient": {"patient", "patients", "patientid", "patientno", "patientnumber", "subject", "subjectid", "mrn"},
-    "split": {"split", "splits", "subset", "partition"},
-    "side": {"side", "laterality"},
-    "note": {"note", "notes", "comment", "comments", "remark", "remarks"},
-    "accession": {"accession", "accessionnumber", "accessionno"},
-    "study": {"studyuid", "studyinstanceuid"},
-    "date": {"date", "studydate", "examdate"},
+    "id": r"(exam)?id",
+    "patient": r"(patient|subject|participant|person)(s|id|no|number|code)?|(pat|pt|subj|p)id|mrn",
+    "split": r"splits?|subset|partition",
+    "side": r"(knee)?(side|laterality)",
+    "note": r"(note|comment|remark)s?",
+    "accession": r"accession(number|no)?",
+    "study": r"study(instance)?uid",
+    "date": r"(study|exam|scan|mri?|imaging)?date|dateof(study|exam|scan|mri?|imaging)",
 }
+BY_CONTENT: dict[str, Callable[[str], object]] = {"split": SPLITS.get, "side": parse_side}  # under any other name
 # Often coded as small numbers, and rarely what a knee model should predict.
 COVARIATES = {
     "age", "sex", "gender", "male", "female", "bmi", "height", "weight", "side", "left", "right", "site", "fold",
@@ -108,7 +117,13 @@ def read_records(path: Path, keys: Sequence[str]) -> tuple[list[Record], list[st
     else:
         names = " or ".join(f"'{key}'" for key in keys)
         raise UserError(f"{path}: has no header row with a column {names} and at least one other")
-    raise_if_any([f"{path}: has two columns for '{name}'" for name, n in Counter(header).items() if name and n > 1])
+    for name, parse in BY_CONTENT.items():
+        for column in range(len(header) if name not in header else 0):
+            values = [cells[column].lower() for _, cells in rows if cells[column:] and cells[column]]
+            if header[column] not in ALIASES and 2 * sum(bool(parse(value)) for value in values) > len(values):
+                header[column] = name
+    twice = [name for name, count in Counter(header).items() if count > 1 and name not in ("", "note")]
+    raise_if_any([f"{path}: has two columns for '{name}'; rename or remove one" for name in twice])
     problems = [
         f"{path}, line {line}: has {len(cells)} cells, but the header has {len(header)}"
         for line, cells in rows
@@ -126,7 +141,7 @@ def read_records(path: Path, keys: Sequence[str]) -> tuple[list[Record], list[st
 
 def _column_name(cell: str) -> str:
     letters = "".join(filter(str.isalnum, cell.lower()))
-    return next((name for name, spellings in ALIASES.items() if letters in spellings), cell.lower())
+    return next((name for name, pattern in ALIASES.items() if re.fullmatch(pattern, letters)), cell.lower())
 
 
 def bare(id: str) -> str:
@@ -164,5 +179,8 @@ def is_graded(column: str, records: Sequence[Record]) -> bool:
     return column not in COVARIATES and bool(given) and given <= set(range(MAX_GRADE + 1))
 
 
-def not_a_label(line: int, text: str) -> str:
-    return f"line {line} has '{text}', and a label is 0 or 1 (or no/yes, false/true, empty)"
+def not_a_label(cells: Sequence[tuple[int, str]]) -> str:
+    """Of some (line, text) pairs."""
+    found = ", ".join(f"line {line} has '{text}'" for line, text in cells[:5])
+    more = f" (and {len(cells) - 5} more)" * (len(cells) > 5)
+    return f"{found}{more}; a label is 0 or 1 (or no/yes, false/true), or empty where it is unknown"

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from trainables.data.exams import Exam, Exams, Source
 from trainables.data.parallel import in_order
-from trainables.errors import raise_if_any
+from trainables.errors import UserError, raise_if_any
 from trainables.files import cache_root, digest, write_text
 from trainables.settings import Strict
 
@@ -36,8 +36,9 @@ Survey = dict[str, list[Facts]]  # by plane, in the order of the exams
 
 
 def survey(exams: Exams, planes: Sequence[str]) -> Survey:
-    """Like `inspect_images`, and an error if any image has a problem."""
-    exams.require(planes=planes)
+    """`inspect_images` for a trained model: an error if a plane is missing or any image has a problem."""
+    if missing := [plane for plane in planes if plane not in exams.planes]:
+        raise UserError(f"{exams.path}: has no plane '{missing[0]}', which the model needs; it has {exams.planes}")
     found, problems = inspect_images(exams, planes)
     raise_if_any(problems)
     return found
@@ -140,3 +141,9 @@ def require_spacing(exams: Exams, found: Survey, planes: Sequence[str]) -> None:
             if facts.spacing is None
         ]
     )
+
+
+def fingerprint(exams: Exams, tasks: Sequence[str], found: Survey) -> str:
+    """Of the content, so that data can be moved without becoming another data set."""
+    images = {plane: content_digest(stacks) for plane, stacks in found.items()}
+    return digest(exams.ids, exams.labels(sorted(tasks)).tolist(), images)

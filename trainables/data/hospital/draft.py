@@ -12,6 +12,7 @@ from trainables.data.formats.folder import Folder
 from trainables.errors import UserError
 from trainables.files import digest
 
+UNKNOWN_SIDE = "side: unknown, so it is read as a left knee"
 Protocol = tuple[str, str, float | None]  # the plane, the description and the echo
 
 
@@ -83,7 +84,7 @@ def _knees(series: Sequence[Series]) -> list[Knee]:
             own = [item for item in members if item.acquisition.side == side or len(sides) < 2]
             knee = Knee(members[0].acquisition.study, side, own)
             if side is None:
-                knee.notes.append("side: unknown, so it is read as a left knee")
+                knee.notes.append(UNKNOWN_SIDE)
             if len(sides) > 1 and any(item.acquisition.side is None for item in members):
                 knee.notes.append("side: series that name no side were left out")
             if not knee.study.patient:

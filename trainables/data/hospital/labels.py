@@ -8,7 +8,7 @@ from pathlib import Path
 from dateutil.parser import parse as parse_date
 
 from trainables.data.exams import parse_side
-from trainables.data.hospital.draft import Knee
+from trainables.data.hospital.draft import UNKNOWN_SIDE, Knee
 from trainables.data.sheets import Record, bare, is_graded, parse_number, read_records
 from trainables.errors import UserError, raise_if_any
 
@@ -31,6 +31,8 @@ def join_labels(sheet: Path, knees: Sequence[Knee]) -> tuple[list[str], list[str
     remarks = [f"{sheet}: '{name}' was not copied: {_why_not(name, records)}" for name in others if name not in columns]
 
     key, by_key = _index(sheet, records, knees)
+    joined = [key, *(name for name in ("side", "date") if name in records[0][1])]
+    remarks.insert(0, f"{sheet}: rows were joined to exams by their {' and '.join(joined)} alone")
     rows: dict[str, list[tuple[Record, bool]]] = defaultdict(list)
     for line, cells in records:
         fits = [knee for knee in by_key.get(bare(cells[key]), []) if _agrees(cells, knee)]
@@ -49,7 +51,11 @@ def join_labels(sheet: Path, knees: Sequence[Knee]) -> tuple[list[str], list[str
         elif not any(alone for _, alone in found):
             knee.notes.append(f"labels: left empty, as line {lines} fits several exams; add a side or a date to it")
         else:
-            knee.labels = {name: found[0][0][1][name] for name in columns}
+            (_, cells), _ = found[0]
+            knee.labels = {name: cells[name] for name in columns}
+            if knee.side is None and (side := parse_side(cells.get("side", ""))):
+                knee.side = side
+                knee.notes[knee.notes.index(UNKNOWN_SIDE)] = "side: taken from the sheet, as the headers give none"
     return columns, remarks
 
 

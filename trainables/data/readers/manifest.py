@@ -1,13 +1,15 @@
 """A manifest: a sheet with a row per exam, a column of paths per plane, and label columns."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from trainables.data.exams import PLANES, Exam, Exams, Source, Split, parse_side
+from trainables.data.exams import PLANES, Exam, Exams, Source, parse_side
 from trainables.data.formats import SUFFIXES, Library, Request
 from trainables.data.sheets import (
     COVARIATES,
     MISSING,
+    SPLITS,
     Record,
     is_graded,
     not_a_label,
@@ -17,11 +19,6 @@ from trainables.data.sheets import (
 )
 from trainables.errors import UserError
 
-SPLITS: dict[str, Split] = {
-    "train": "train", "training": "train",
-    "tuning": "tuning", "val": "tuning", "valid": "tuning", "validation": "tuning",
-    "test": "test", "testing": "test",
-}  # fmt: skip
 RESERVED = {"id", "patient", "split", "mask", "note"}
 
 
@@ -81,16 +78,19 @@ def _holds_images(column: str, records: list[Record], folder: Path) -> bool:
 
 
 def _why_no_task(column: str, records: list[Record], positive_from: float | None) -> str | None:
-    found = set()
+    found, bad = set(), []
     for line, cells in records:
         try:
             found.add(parse_label(cells[column], positive_from))
         except ValueError:
-            if positive_from is not None:
-                return f"line {line} has '{cells[column]}', which is no number"
-            hint = f"; positive_from.{column}=2 would make grades of 2 and above positive"
-            return not_a_label(line, cells[column]) + hint * is_graded(column, records)
-    return "every cell is empty" if found == {None} else None
+            bad.append((line, cells[column]))
+    if not bad:
+        return "every cell is empty" if found == {None} else None
+    if positive_from is not None:
+        return f"line {bad[0][0]} has '{bad[0][1]}', which is no grade"
+    if is_graded(column, records) and 10 * len(bad) > len(records):  # a stray 2 is a slip, not a grade
+        return f"it holds grades; {shlex.quote(f'positive_from.{column}=2')} would make 2 and above positive"
+    return not_a_label(bad)
 
 
 def _row_problem(cells: dict[str, str], labels: bool) -> str | None:

@@ -86,7 +86,7 @@ def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path, positi
                 if (label := parse_label(text, positive_from)) is not None:
                     exam.labels[task] = label
             except ValueError:
-                problems.append(f"{sheet}: {not_a_label(line, text)}")
+                problems.append(f"{sheet}: {not_a_label([(line, text)])}")
     if not seen:
         return [f"{sheet}: has no row like '0000,1' that names an exam in {folder}"]
     unlisted = sorted(exam.id for exam in exams if exam.id not in seen)
