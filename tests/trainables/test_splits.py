@@ -90,3 +90,10 @@ def test_a_split_with_one_class_is_refused():
     exams = cohort(100)
     with pytest.raises(UserError, match="for 'a', the tuning split has 0 positive"):
         split(replace(exams, rows=[replace(exam, labels={"a": 0, "b": 1}) for exam in exams.rows]), ["a"])
+
+
+@pytest.mark.parametrize(("tags", "groups"), [("aabb", [0, 0, 2, 2]), ("aaaa", [0, 1, 2, 3])])
+def test_dicom_patient_ids_join_exams_unless_everyone_has_the_same(tags, groups):
+    exams = Exams(Path("cohort"), [Exam(str(i), {}, patient=f"p{i}") for i in range(4)], [], [])
+    found = {"axial": [Facts(str(i), (1, 8, 8), None, None, False, tag) for i, tag in enumerate(tags)]}
+    assert find_groups(exams, found).tolist() == groups

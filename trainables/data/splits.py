@@ -45,9 +45,12 @@ class Splits:
 
 def patients(exams: Exams, found: Survey) -> list[list[str]]:
     """Each exam's names for its patient: the table's, and those from its DICOM headers."""
+    tagged = [[stacks[row].patient for stacks in found.values()] for row in range(len(exams))]
+    # An anonymiser may have given everyone the same PatientID, and then only the table can tell them apart.
+    placeholder = len({name for names in tagged for name in names if name}) == 1
     return [
-        list(dict.fromkeys(filter(None, [exam.patient, *(stacks[row].patient for stacks in found.values())])))
-        for row, exam in enumerate(exams.rows)
+        [exam.patient] if exam.patient and placeholder else list(dict.fromkeys(filter(None, [exam.patient, *names])))
+        for exam, names in zip(exams.rows, tagged, strict=True)
     ]
 
 

@@ -73,9 +73,9 @@ def make_draft(root: Path, planes: Sequence[str] | None, preferred: Mapping[str,
 
 
 def _knees(series: Sequence[Series]) -> list[Knee]:
-    studies: dict[str, list[Series]] = defaultdict(list)
+    studies: dict[tuple[str, str], list[Series]] = defaultdict(list)
     for item in series:
-        studies[item.acquisition.study.uid].append(item)
+        studies[item.acquisition.study.uid, item.acquisition.study.patient].append(item)
     knees = []
     for members in studies.values():
         sides = {item.acquisition.side for item in members} - {None}
