@@ -1,4 +1,4 @@
-"""Digests, the cache's location, and writes that a crash cannot leave half done."""
+"""Digests, bounded reads, the cache's location, and writes that a crash cannot leave half done."""
 
 import hashlib
 import json
@@ -7,6 +7,8 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from trainables.errors import UserError
 
 
 def digest(*parts: object) -> str:
@@ -55,6 +57,19 @@ def replacing(path: Path) -> Iterator[Path]:
         remove(old)
     finally:
         remove(draft)
+
+
+def read_text(path: Path, limit: int) -> str:
+    check_bytes(path, path.stat().st_size, limit)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: is not UTF-8 text; save it as UTF-8 ({error.reason})") from error
+
+
+def check_bytes(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise UserError(f"{path}: is larger than the limit of {limit // 2**20} MB")
 
 
 def write_text(path: Path, text: str) -> None:

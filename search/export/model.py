@@ -18,10 +18,9 @@ from search.selection.regression import Regression
 from trainables.data.exams import Exam, Exams
 from trainables.data.formats.arrays import array_source
 from trainables.data.readers import read_exams
-from trainables.data.sheets import read_text
 from trainables.data.survey import Survey, require_spacing, survey
 from trainables.errors import UserError, listing
-from trainables.files import file_digest
+from trainables.files import file_digest, read_text
 from trainables.predictor import Predictor
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trainables.data.exams import Split, parse_side
 from trainables.errors import UserError, raise_if_any
+from trainables.files import check_bytes, read_text
 
 MAX_BYTES = 2**27
 SEPARATORS = ",;\t|"
@@ -45,19 +46,6 @@ Row = tuple[int, list[str]]  # the line number, and the cells
 Record = tuple[int, dict[str, str]]  # the line number, and the cells by column
 
 
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    _check_bytes(path, path.stat().st_size, limit)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path}: is not UTF-8 text; save it as UTF-8 ({error.reason})") from error
-
-
-def _check_bytes(path: Path, size: int, limit: int = MAX_BYTES) -> None:
-    if size > limit:
-        raise UserError(f"{path}: is larger than the limit of {limit // 2**20} MB")
-
-
 def read_rows(path: Path) -> list[Row]:
     """The rows that hold anything but a comment, with spaces trimmed."""
     rows = _workbook_rows(path) if path.suffix.lower() == ".xlsx" else _text_rows(path)
@@ -70,7 +58,7 @@ def _is_comment(cells: list[str]) -> bool:
 
 
 def _text_rows(path: Path) -> list[Row]:
-    text = read_text(path)
+    text = read_text(path, MAX_BYTES)
     sample = [line for line in text[:100_000].splitlines() if line.strip()]
     separator = max(SEPARATORS, key=lambda separator: _fit(sample, separator))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
@@ -91,7 +79,7 @@ def _workbook_rows(path: Path) -> list[Row]:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            _check_bytes(path, sum(member.file_size for member in archive.infolist()))
+            check_bytes(path, sum(member.file_size for member in archive.infolist()), MAX_BYTES)
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
         sheets = {}
         for sheet in book.worksheets:

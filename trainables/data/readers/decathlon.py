@@ -7,8 +7,9 @@ from typing import Any
 
 from trainables.data.exams import PLANES, Exam, Exams, Source
 from trainables.data.formats import SUFFIXES, Library, Request, scans
-from trainables.data.sheets import read_text
+from trainables.data.sheets import MAX_BYTES
 from trainables.errors import UserError
+from trainables.files import read_text
 
 DESCRIPTION = "dataset.json"
 
@@ -17,7 +18,7 @@ def read(root: Path) -> Exams:
     """The training cases. The layouts' test images have no masks, so they are not a test split."""
     file = root / DESCRIPTION
     try:
-        described = json.loads(read_text(file))
+        described = json.loads(read_text(file, MAX_BYTES))
         channels = {
             int(n): str(name).lower() for n, name in (described.get("channel_names") or described["modality"]).items()
         }
