@@ -229,3 +229,25 @@ def test_the_cache_is_built_once_and_reopened_without_reading_images(phantoms, t
     assert len(prepared) == 80
     monkeypatch.setattr(survey, "_inspect", None)
     assert store() == name != store(21)
+
+
+def test_each_channel_of_a_4d_decathlon_volume_has_its_own_planes(tmp_path):
+    root = segmented(tmp_path / "data", "decathlon")
+    for file in (root / "imagesTr").iterdir():
+        image = sitk.ReadImage(file)
+        sitk.WriteImage(sitk.JoinSeries([image, image * 2]), file)
+    (root / "dataset.json").write_text((root / "dataset.json").read_text().replace('"MRI"', '"T2", "1": "ADC"'))
+    images = read_exams(root).rows[0].images
+    np.testing.assert_array_equal(images["adc_coronal"].load().voxels, 2 * images["t2_coronal"].load().voxels)
+    assert check(root, tmp_path / "out") == 0
+
+
+def test_an_nnunet_set_of_pictures(tmp_path):
+    pixels = np.random.default_rng(0).integers(99, size=(9, 12), dtype=np.uint8)
+    for name, image in (("imagesTr/a_0000.png", pixels), ("labelsTr/a.png", (pixels > 50).astype(np.uint8))):
+        (tmp_path / name).parent.mkdir()
+        Image.fromarray(image).save(tmp_path / name)
+    described = {"channel_names": {"0": "X"}, "labels": {"background": 0, "bone": 1}, "file_ending": ".png"}
+    (tmp_path / "dataset.json").write_text(json.dumps(described))
+    assert read_exams(tmp_path).planes == ["image"]
+    assert overlays_match(tmp_path)
