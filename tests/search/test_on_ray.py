@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import pandas as pd
 import psutil
@@ -29,6 +30,16 @@ def alive(process):
         return False
 
 
+def kill_a_worker(driver):
+    """Whether one was found. A single look can miss them, as workers come and go and change their titles."""
+    for child in driver.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if alive(child) and " ".join(child.cmdline()).startswith("ray::Worker"):
+                child.kill()
+                return True
+    return False
+
+
 def test_a_search_survives_ctrl_c_a_killed_worker_and_a_killed_driver_unchanged(finished_run, phantoms, tmp_path):
     """The expected run trained its trials one by one without Ray, so this shows reused workers to be clean too."""
     arguments = command(f"data={phantoms}", f"out={tmp_path}", *TINY, *GRID)
@@ -47,8 +58,8 @@ def test_a_search_survives_ctrl_c_a_killed_worker_and_a_killed_driver_unchanged(
         wait_for(lambda children=children: not any(map(alive, children)))
         assert not (tmp_path / "summary.json").exists()
 
-    driver, children = after_more_trials(1)
-    next(child for child in children if alive(child) and child.name().startswith("ray::Worker")).kill()
+    driver, _ = after_more_trials(1)
+    wait_for(lambda: kill_a_worker(driver))
     errors = driver.communicate(timeout=300)[1]
     assert driver.returncode == 0, errors
     pd.testing.assert_frame_equal(epochs_of(tmp_path), epochs_of(finished_run))
