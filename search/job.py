@@ -83,8 +83,7 @@ def _save_outputs(folder: RunFolder, study: Study, split: str, gpu: bool) -> Non
     if not (len(rows) and kept):
         return
     exams, ids = [study.exams.rows[row] for row in rows], np.array(study.exams.ids)[rows]
-    saved = folder.split_outputs(split)
-    done = {} if saved is None else dict(iter(saved.groupby(["trial", "epoch"])))
+    done = folder.split_outputs(split)
     if any((record.key, record.best().epoch) not in done for record in kept):
         say(f"Training is over. Running the kept models on the {split} split.")
     tables: list[pd.DataFrame] = []

@@ -33,12 +33,12 @@ def show_check(path: Path, summary: dict[str, Any]) -> None:
         [
             plane,
             *(_span(found[key]) for key in ("slices", "size", "pixel_mm", "slice_mm")),
-            *(found["orientations"] or "-"),
+            ", ".join(found["orientations"] or ["-"]),
         ]
         for plane, found in summary["geometry"].items()
     ]
     header = ["plane", "slices", "pixels", "pixel mm", "slice mm", "orientation"]
-    console.print(table(header, [[*row[:5], ", ".join(row[5:])] for row in planes]))
+    console.print(table(header, planes))
     tasks = list(summary["positives"])
     names = {"tuning": f"{summary['folds']} folds"} if (summary["folds"] or 1) > 1 else {}
     splits = [

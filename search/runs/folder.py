@@ -135,10 +135,10 @@ class RunFolder:
         earlier = [self.tuning_outputs(record)] if record.epochs else []
         _write_table(self._trial(record) / "tuning.parquet", pd.concat([*earlier, *tables], ignore_index=True))
 
-    def split_outputs(self, split: str) -> pd.DataFrame | None:
-        """Like the tuning outputs, for the kept weights on the `test` or `train` split."""
+    def split_outputs(self, split: str) -> dict[tuple[str, int], pd.DataFrame]:
+        """Like the tuning outputs, for the kept weights on the `test` or `train` split; by trial and epoch."""
         file = self.path / f"{split}.parquet"
-        return pd.read_parquet(file) if file.exists() else None
+        return dict(iter(pd.read_parquet(file).groupby(["trial", "epoch"]))) if file.exists() else {}
 
     def write_split_outputs(self, split: str, table: pd.DataFrame) -> None:
         _write_table(self.path / f"{split}.parquet", table)

@@ -70,8 +70,7 @@ class Pool:
             return candidate.tuning(task)
         run, record = candidate.run, candidate.record
         if (run, split) not in self._outputs:
-            table = run.split_outputs(split)
-            self._outputs[run, split] = {} if table is None else dict(iter(table.groupby(["trial", "epoch"])))
+            self._outputs[run, split] = run.split_outputs(split)
         epoch = record.best().epoch
         if (rows := self._outputs[run, split].get((record.key, epoch))) is None:
             raise UserError(f"{run.path}: was interrupted; run its command again (add budget=1s to end it here)")

@@ -14,6 +14,7 @@ from trainables.errors import UserError, raise_if_any
 from trainables.files import check_bytes, read_text
 
 MAX_BYTES = 2**27
+SHEETS = (".csv", ".tsv", ".xlsx")
 SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}

@@ -19,6 +19,11 @@ class Request:
     side: Side | None = None  # overrides a DICOM header's
     channel: int | None = None  # of a 4D volume
 
+    @property
+    def cut(self) -> str | None:
+        """The plane to reslice along, if any."""
+        return self.plane if self.reslice else None
+
 
 class Library:
     """Makes the sources of one data set. A folder is listed only once, however many series it holds."""
@@ -44,12 +49,12 @@ def _load_file(path: Path, request: Request) -> Stack:
     name = path.name.lower()
     if name.endswith(scans.SUFFIXES):
         image = scans.read(path, request.channel)
-        plane = request.plane if request.reslice else scans.acquired_plane(image, request.plane)
+        plane = request.cut or scans.acquired_plane(image, request.plane)
         return scans.to_stack(image, plane, request.side)
     if name.endswith(arrays.SUFFIXES):
-        return arrays.to_stack(arrays.read(path), request.plane if request.reslice else None)
+        return arrays.to_stack(arrays.read(path), request.cut)
     if frames := dicom.read_frames(path):
-        return _load_series(dicom.choose(dicom.group(frames), ""), request)
+        return dicom.choose(dicom.group(frames), "").load(request.cut, request.side)
     raise ValueError(f"not a known image format ({', '.join(SUFFIXES)})")
 
 
@@ -58,9 +63,5 @@ def _load_folder(folder: Folder, key: str, request: Request) -> Stack:
     if unreadable:  # it may be the first or last slice of this very series
         raise ValueError(unreadable[0])
     if series:
-        return _load_series(dicom.choose(series, key), request)
-    return arrays.to_stack(arrays.read_slices(folder.files), request.plane if request.reslice else None)
-
-
-def _load_series(series: dicom.Series, request: Request) -> Stack:
-    return series.load(request.plane if request.reslice else None, request.side)
+        return dicom.choose(series, key).load(request.cut, request.side)
+    return arrays.to_stack(arrays.read_slices(folder.files), request.cut)

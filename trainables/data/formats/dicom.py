@@ -1,6 +1,6 @@
 """DICOM files -> frames -> series -> a stack. pydicom reads the headers, and SimpleITK decodes the pixels.
 
-Patient tags stay in this module's memory: only `pseudonym` of the PatientID leaves it.
+Patient tags stay in memory, to join labels by: only `pseudonym` of the PatientID is ever written or shown.
 """
 
 import hmac
@@ -10,7 +10,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -164,7 +164,7 @@ class Series:
         about = self.acquisition
         return digest(about.uid, about.echo, about.side, about.shape, about.spacing, about.derived)[:8]
 
-    @property
+    @cached_property
     def plane(self) -> str | None:
         """None if its frames lie in several planes, or do not say."""
         first = self.frames[0].axes

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from trainables.data.exams import Exams
 from trainables.data.readers import decathlon, manifest, medmnist, mrnet
+from trainables.data.sheets import SHEETS
 from trainables.errors import UserError, raise_if_any
 
-TABLES = (".csv", ".tsv", ".xlsx", ".npz")
+TABLES = (*SHEETS, ".npz")
 
 
 class UnknownLayout(UserError):
@@ -33,7 +34,7 @@ def read_table(location: str | Path, *, labels: bool = True, positive_from: Mapp
         path = path.parent
     if path.is_dir() and not (path / decathlon.DESCRIPTION).exists() and not mrnet.recognises(path):
         path = _only_table(path)
-    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"):
+    if path.is_file() and path.suffix.lower() in (*SHEETS, ".txt"):
         return manifest.read(path, labels, positive_from)
     if path.is_dir():
         return (

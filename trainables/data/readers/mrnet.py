@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainables.data.exams import PLANES, Exam, Exams, Source, Split
 from trainables.data.formats import Library, Request
-from trainables.data.sheets import bare, not_a_label, parse_label, read_rows
+from trainables.data.sheets import SHEETS, bare, not_a_label, parse_label, read_rows
 
 FOLDERS: dict[str, Split] = {"train": "train", "tuning": "tuning", "valid": "test", "test": "test"}
 
@@ -39,7 +39,7 @@ def _split_folders(root: Path) -> list[Path]:
     """The split folders; or the root itself, where it holds the planes (such as `valid/` alone)."""
     folders = sorted(child for child in root.iterdir() if child.is_dir())
     if any(folder.name.lower() in PLANES for folder in folders) and not any(
-        file.suffix.lower() in (".csv", ".tsv", ".xlsx") for file in root.iterdir()
+        file.suffix.lower() in SHEETS for file in root.iterdir()
     ):
         return [root]
     return [folder for folder in folders if folder.name.lower() in FOLDERS]
