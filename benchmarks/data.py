@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from search.config.schema import Config
-from search.study import load_study
+from search.planning.study import load_study
 from trainables.data.cache import Views, store_view
 from trainables.data.exams import PLANES
 from trainables.settings import Framing
@@ -49,7 +49,7 @@ def open_data(root, size):
     threading.Thread(target=watch, daemon=True).start()
     started = time.perf_counter()
     study = load_study(Config(data=str(root)))
-    Views([store_view(study.exams, study.survey, plane, Framing(image_size=size)) for plane in PLANES])
+    Views([store_view(study.exams, study.survey[plane], plane, Framing(image_size=size)) for plane in PLANES])
     return time.perf_counter() - started, peak[0]
 
 

@@ -13,12 +13,12 @@ import numpy as np
 import timm
 import torch
 
-from trainables.classification import Classification
+from trainables.classification import weighted_loss
 from trainables.data.batches import Batch
 from trainables.device import Device, configure_process
+from trainables.learner import Learner
 from trainables.loop import train_one_epoch
 from trainables.settings import Settings
-from trainables.trial import Learner
 
 SLICES = (24, 30, 36, 27, 33)  # MRNet's mean is about 30
 SIZE = 256
@@ -46,13 +46,11 @@ def plain_epoch():
 def kneetune_epoch(precision):
     configure_process(joblib.cpu_count())
     device = Device.find(precision)
-    learner = Learner(Settings(image_size=SIZE), 1, None, device)
+    learner = Learner(Settings(image_size=SIZE), 1, 1, None, device)
 
     def epoch(exams):
-        batches = ((Batch.of([exam]), np.ones((1, 2, 1), np.float32)) for exam in exams)
-        train_one_epoch(
-            learner.model, batches, Classification.loss, learner.optimizer, lambda step: 1e-5, learner.scaler, device
-        )
+        batches = ((Batch.of([exam[:, None]]), np.ones((1, 2, 1), np.float32)) for exam in exams)
+        train_one_epoch(learner, batches, weighted_loss, len(exams))
 
     return epoch
 

@@ -4,14 +4,9 @@ model = kneetune.load("run/export")
 table = model.predict("new_exams.csv")
 """
 
-from pathlib import Path
-
-from search.export.model import Model, UnfamiliarExams
+from search.export.model import Model, load
+from search.export.read import UnfamiliarExams
+from search.export.segmenter import SegmentationModel
 from trainables.errors import UserError
 
-__all__ = ["Model", "UnfamiliarExams", "UserError", "load"]
-
-
-def load(path: str | Path) -> Model:
-    """Open an export folder, its `ensemble.yaml`, or one network's YAML."""
-    return Model(path)
+__all__ = ["Model", "SegmentationModel", "UnfamiliarExams", "UserError", "load"]

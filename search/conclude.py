@@ -8,7 +8,8 @@ from search.outputs import write_json
 from search.runs.folder import RunFolder
 from search.selection.choice import choose
 from search.selection.pool import Pool
-from search.selection.summary import Summary, summarise
+from search.selection.schema import Summary
+from search.selection.summary import summarise
 from trainables.errors import UserError
 
 

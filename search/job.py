@@ -1,98 +1,170 @@
 """The course of a run, shared by `search` and `train`: plan, trials, outputs of the kept weights, selection."""
 
+import math
 import shutil
-from collections.abc import Callable
-from pathlib import Path
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
-import pandas as pd
+import psutil
+import yaml
 
-from search.cluster.resources import Share
+from search.cluster.resources import Share, share_out
 from search.conclude import conclude
-from search.identity import default_folder, describe, exam_table
-from search.plan import Plan, prepare
+from search.export.write import copy_segmenter
+from search.planning.cost import Clock, Disk, timed_workloads
+from search.planning.identity import default_folder, describe, exam_table
+from search.planning.inputs import Inputs
+from search.planning.plan import Plan, effect_of
 from search.report.console import say
 from search.report.plan import show_plan
+from search.report.progress import Progress
 from search.report.results import show_failures, show_results
-from search.runs.folder import RunFolder, output_rows
+from search.runs.cancel import cancellable
+from search.runs.curves import Curves
+from search.runs.description import Description
+from search.runs.folder import CONFIG, RunFolder
+from search.runs.mirror import Mirror
 from search.runs.tables import write_splits_table
-from search.study import Study
-from search.tuning.dispatch import KEPT, Dispatcher
-from trainables.device import keep_freed_memory
+from search.scoring import save_outputs
+from search.tuning.dispatch import Course, Dispatcher
+from search.tuning.workers import Workers
 from trainables.errors import UserError
-from trainables.predictor import Predictor
+from trainables.files import digest
+from trainables.probe import pace
 
-Runner = Callable[[Dispatcher, Share], None]
 
-
-def run_job(plan: Plan, share: Share, runner: Runner) -> int:
+def run_job(plan: Plan, workers: Workers) -> int:
     """Returns the exit code."""
     config, description = plan.config, describe(plan)
-    folder = RunFolder(config.out or default_folder(description))
-    folder.admit(description)
-    disk = _disk_needed(plan, share)
-    show_plan(plan, share, folder.path, disk)
+    folder = _open(config.out or default_folder(description), description, workers)
+    fitted = _fitted_before(folder)
+    share, clock = _measure(plan, workers)
+    if fitted is None and clock and config.fit_budget and config.budget:
+        fitted = clock.fitted_epochs()
+    if fitted:
+        plan, description = (
+            replace(plan, fitted_epochs=fitted),
+            description.model_copy(update={"fitted_epochs": fitted}),
+        )
+        clock = clock and replace(clock, plan=plan)
+    disk = Disk.of(plan, share.slots)
+    open_cells = _open_cells(folder, disk, config.resources.max_disk)
+    show_plan(plan, share, clock, folder.path, disk.peak(open_cells or None))
     if config.dry_run:
         say("This was a dry run: nothing was trained.")
         return 0
-    specs = prepare(plan)
-    with folder.locked():
-        folder.begin(description, exam_table(plan.study))
-        write_splits_table(folder)
-        dispatcher = Dispatcher(folder, specs, plan.defaults, plan.ladders, config.budget)
-        try:
-            if done := sum(len(record.epochs) for record in dispatcher.records.values()):
-                say(f"Resuming: {done} epochs are already recorded.")
-            if not dispatcher.finished:
-                _check_disk(folder.path, disk)
-                runner(dispatcher, share)
-        finally:
-            dispatcher.close()
-        records = list(dispatcher.records.values())
-        failed = show_failures(records)
-        on_train = config.protocol == "paper" and config.paper.ensemble_split == "train"
-        keep_freed_memory()
-        for split in ["test", "train"] if on_train else ["test"]:
-            _save_outputs(folder, plan.study, split, gpu=share.gpus > 0)
+    inputs = Inputs(plan, workers.storage)
+    inputs.prepare()
+    workers.check(inputs.entries)
+    with folder.locked(), cancellable(folder.path):
+        _begin(folder, description, plan)
+        dispatcher = Dispatcher(folder, _course(plan, inputs, folder, clock, open_cells))
+        _train(dispatcher, workers, share, disk)
+        failed = show_failures(list(dispatcher.records.values()))
+        save_outputs(folder, inputs, workers, share)
         summary = conclude([folder], folder.path, combinations=False)
-    show_results(summary, folder.path / "export", plan.study.exams.path / "valid" if summary.demo else None)
+        if folder.mirror:
+            folder.mirror.push(folder.path)
+    show_results(summary, folder.path, plan.study.exams.path if summary.demo else None)
     if left := sum(record.live for cell in dispatcher.cells.values() for record in cell):
         say(f"The budget ended with {left} trials unfinished. The same command goes on with them.")
     return int(failed or bool(summary.search.cells_without_winner))
 
 
-def _disk_needed(plan: Plan, share: Share) -> int:
-    """Bytes at the peak: trials paused at a rung, checkpoints in transit, and the kept and exported weights."""
-    states = 2.0 * share.slots
-    for cell, trials in plan.trials.items():
-        ladder = plan.ladders[cell]
-        states += ladder.places(0, len(trials)) * bool(ladder.rungs) + (min(len(trials), KEPT + 1) + 1) / 4
-    return int(states * plan.checkpoint_size)
+def _open(path: str, description: Description, workers: Workers) -> RunFolder:
+    folder = RunFolder(path)
+    folder.admit(description)
+    folder.refuse_if_busy()
+    if workers.storage:
+        workers.storage.delete(workers.storage.check())
+        name = f"{folder.path.name}-{digest(description.identity, str(folder.path))[:8]}"
+        folder.mirror = Mirror(folder.path, workers.storage, name)
+    return folder
 
 
-def _check_disk(folder: Path, needed: int) -> None:
-    held = sum(file.stat().st_size for file in folder.glob("trials/*/epoch-*/*"))
-    if (room := shutil.disk_usage(folder).free + held) < needed:
-        raise UserError(f"out: {folder} needs about {needed / 1e9:.1f} GB, and its disk has {room / 1e9:.1f} GB")
+def _fitted_before(folder: RunFolder) -> dict[str, int] | None:
+    """The epochs that an earlier start settled on. A larger budget then adds trials of the same length."""
+    if folder.records():
+        return folder.description.fitted_epochs
+    mirrored = folder.mirror and folder.mirror.read(CONFIG)
+    return yaml.safe_load(mirrored).get("fitted_epochs") if mirrored else None
 
 
-def _save_outputs(folder: RunFolder, study: Study, split: str, gpu: bool) -> None:
-    """Run every kept model on a split, once training is over. Outputs that are already saved are reused."""
-    rows = np.flatnonzero(study.splits.names == split)
-    kept = [record for record in folder.records() if record.checkpoint]
-    if not (len(rows) and kept):
-        return
-    exams, ids = [study.exams.rows[row] for row in rows], np.array(study.exams.ids)[rows]
-    done = folder.split_outputs(split)
-    if any((record.key, record.best().epoch) not in done for record in kept):
-        say(f"Training is over. Running the kept models on the {split} split.")
-    tables: list[pd.DataFrame] = []
-    folds = study.splits.folds
-    for record in kept:
-        epoch = record.best().epoch
-        if (record.key, epoch) in done:
-            tables.append(done[record.key, epoch])
-            continue
-        members = Predictor(record.cell, record.settings, folder.weights(record), gpu)(exams)
-        tables += [output_rows(record, epoch, ids, np.full(len(ids), f), members[f::folds]) for f in range(folds)]
-    folder.write_split_outputs(split, pd.concat(tables, ignore_index=True))
+def _measure(plan: Plan, workers: Workers) -> tuple[Share, Clock | None]:
+    """Time each network on a worker, where anything depends on that."""
+    config, machines = plan.config, workers.machines()
+    sharing = partial(share_out, machines, config.resources, workers.at_once(plan.count), plan.trial_memory)
+    share = sharing()
+    packing = share.gpus and config.resources.gpus is None and workers.at_once(plan.count) > 1
+    if not (packing or config.dry_run or (config.budget and (config.fit_budget or plan.sampled))):
+        return share, None
+    say("Timing a few steps of each network.")
+    works = timed_workloads(plan)
+    paces = list(workers.map(pace, [(work, share.gpus > 0) for work in works], replace(share, slots=1)))
+    share = sharing(max(found.gpu_share for found in paces) or 1)
+    return share, Clock(plan, {work.network: found for work, found in zip(works, paces, strict=True)}, share.slots)
+
+
+def _open_cells(folder: RunFolder, disk: Disk, max_disk: int | None) -> int:
+    held = sum(file.stat().st_size for file in folder.path.glob("trials/*/epoch-*/*"))
+    existing = next(path for path in (folder.path, *folder.path.parents) if path.exists())
+    return disk.open_cells(min(shutil.disk_usage(existing).free + held, max_disk or 2**62))
+
+
+def _begin(folder: RunFolder, description: Description, plan: Plan) -> None:
+    folder.begin(description, exam_table(plan.study))
+    write_splits_table(folder)
+    if plan.study.segmenter:
+        copy_segmenter(plan.study.segmenter, folder.path)
+    if folder.mirror:
+        if count := folder.mirror.pull():
+            say(f"Brought back {count} trials from {folder.mirror.storage.address}.")
+        folder.mirror.push(folder.path)
+
+
+def _course(plan: Plan, inputs: Inputs, folder: RunFolder, clock: Clock | None, open_cells: int) -> Course:
+    started = time.monotonic() - (time.time() - psutil.Process().create_time())  # a budget is the whole command's
+    course = Course(
+        trials=[record for part in plan.cells.values() for record in part.trials],
+        ladders={cell: part.ladder for cell, part in plan.cells.items()},
+        spec_of=inputs.spec,
+        deadline=started + (plan.config.budget or math.inf),
+        open_cells=open_cells,
+        views=[Curves(folder).update],
+    )
+    if not plan.sampled:
+        return course
+    from search.tuning.journal import Journal  # a grid does not wait for Optuna's import
+    from search.tuning.sampler import Sampler
+
+    fits = {"fits": clock.fits} if clock and plan.config.budget else {}
+    samplers = {
+        cell: Sampler(
+            part.space, (plan.config.seed, cell.name), plan.sampled, partial(plan.record, cell), effect_of, **fits
+        )
+        for cell, part in plan.cells.items()
+    }
+    proposers = {cell: sampler.propose for cell, sampler in samplers.items()}
+    return replace(course, proposers=proposers, views=[*course.views, Journal(folder.path, samplers).update])
+
+
+def _train(dispatcher: Dispatcher, workers: Workers, share: Share, disk: Disk) -> None:
+    try:
+        if done := sum(len(record.epochs) for record in dispatcher.records.values()):
+            say(f"Resuming: {done} epochs are already recorded.")
+        if dispatcher.course.open_cells == 0 and any(record.live for record in dispatcher.records.values()):
+            raise UserError(
+                f"out: {dispatcher.folder.path} needs about {disk.peak(1) / 1e9:.2g} GB for checkpoints, which is more "
+                "than its disk has free, or than resources.max_disk allows"
+            )
+        if not dispatcher.finished:
+            workers.start()
+            with Progress(dispatcher, share.slots) as progress:
+                workers.train(dispatcher, share, progress.refresh)
+    except BaseException:
+        with suppress(OSError):  # the first error is the one to tell
+            dispatcher.close()
+        raise
+    dispatcher.close()

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import GRID, search_without_ray
+from trainables.data.phantom_volumes import write_volumes
 from trainables.data.phantoms import write_phantoms
 from trainables.device import configure_process
 
@@ -18,6 +19,13 @@ def private_cache(tmp_path_factory):
 def phantoms(tmp_path_factory):
     root = tmp_path_factory.mktemp("phantoms")
     write_phantoms(root, train=60, valid=20, size=24, slices=(2, 4))
+    return root
+
+
+@pytest.fixture(scope="session")
+def volumes(tmp_path_factory):
+    root = tmp_path_factory.mktemp("volumes")
+    write_volumes(root, count=15, slices=8, size=24)
     return root
 
 

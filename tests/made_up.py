@@ -2,19 +2,22 @@
 
 import math
 import shutil
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from search.config.schema import Fractions, Paper
 from search.runs.description import Data, Description, Procedure
-from search.runs.folder import LABEL, RunFolder, output_rows
-from search.tuning.dispatch import Dispatcher
+from search.runs.folder import LABEL, RunFolder
+from search.runs.record import Record
+from search.tuning.dispatch import Course, Dispatcher
 from search.tuning.ladder import Ladder
 from trainables.data.splits import TEST, Splits
 from trainables.data.survey import Geometry
 from trainables.metrics import Sample
-from trainables.results import STATE, WEIGHTS, Epoch, EpochResult
+from trainables.results import STATE, WEIGHTS, Epoch, EpochResult, long_rows
 from trainables.settings import Cell, Settings, TrialSpec
 
 
@@ -54,22 +57,33 @@ class MadeUpRun:
             for c in cells
             for s in recipes
         ]
-        self.plan = dict.fromkeys(cells, recipes[0]), dict.fromkeys(cells, Ladder(tuple(rungs), 3))
+        self.trials = [
+            Record(key=s.key, cell=s.cell, settings=s.settings, objective=objective, default=s.settings == recipes[0])
+            for s in self.specs
+        ]
+        self.ladders, self.proposers = dict.fromkeys(cells, Ladder(tuple(rungs), 3)), {}
 
-    def dispatcher(self, budget=None):
-        return Dispatcher(self.folder, self.specs, *self.plan, budget)
+    def spec_of(self, record):
+        return self.specs[0].model_copy(update={"cell": record.cell, "settings": record.settings})
+
+    def dispatcher(self, budget=None, **options):
+        deadline = time.monotonic() + (budget or math.inf)
+        return Dispatcher(
+            self.folder, Course(self.trials, self.ladders, self.spec_of, self.proposers, deadline, **options)
+        )
 
     def run_leg(self, dispatcher, leg):
         spec, rows = leg.spec, np.flatnonzero(self.fold == 0)
         epoch, goes_on = len(dispatcher.records[spec.key].epochs), True
-        assert epoch == 0 or (leg.checkpoint / STATE).read_text() == str(epoch)
+        assert epoch == 0 or (Path(leg.checkpoint.name) / STATE).read_text() == str(epoch)
         while goes_on:
             epoch += 1
             values = self.outputs(spec, epoch)[rows]
             score = float(Sample(self.labels[spec.cell.task][rows]).score(self.objective, values)[0])
             score = score if np.isfinite(values).all() else math.nan
             figures = Epoch(epoch=epoch, train_loss=1.0, tuning_loss=1.0, score=score, lr=1.0, seconds=1.0)
-            goes_on = dispatcher.report(spec.key, EpochResult(figures, rows, values[None, :, None], False, 1, "cpu"))
+            result = EpochResult(figures, rows, spec.cell.tasks, values[None, :, None], False, 1, "cpu")
+            goes_on = dispatcher.report(spec.key, result)
         checkpoint = self.folder.path / f"worker-{spec.key}-{epoch}"
         shutil.rmtree(checkpoint, ignore_errors=True)
         checkpoint.mkdir()
@@ -78,9 +92,9 @@ class MadeUpRun:
         dispatcher.commit(spec.key, checkpoint)
         dispatcher.end_leg(spec.key)
 
-    def play(self, slots=1, seed=0, legs=math.inf, budget=None):
+    def play(self, slots=1, seed=0, legs=math.inf, budget=None, **options):
         """Run legs `slots` at a time, ending in random order, until all are done or `legs` have ended."""
-        dispatcher, running, random = self.dispatcher(budget), [], np.random.default_rng(seed)
+        dispatcher, running, random = self.dispatcher(budget, **options), [], np.random.default_rng(seed)
         while legs > 0 and not dispatcher.finished:
             while len(running) < slots and (leg := dispatcher.start_leg()):
                 running.append(leg)
@@ -89,9 +103,11 @@ class MadeUpRun:
         return dispatcher
 
     def finish(self):
-        records, rows, specs = self.play().records, self.fold == TEST, {spec.key: spec for spec in self.specs}
+        records, rows = self.play().records, np.flatnonzero(self.fold == TEST)
         tables = [
-            output_rows(r, e, self.ids[rows], np.zeros(rows.sum(), int), self.outputs(specs[key], e)[None, rows, None])
+            self.folder.output_rows(
+                key, e, long_rows(rows, 0, r.cell.tasks, self.outputs(self.spec_of(r), e)[None, rows, None])
+            )
             for key, r in records.items()
             if r.checkpoint and (e := r.best().epoch)
         ]

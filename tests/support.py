@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from search.cluster.resources import Share
 from search.config.load import load_config
 from search.job import run_job
-from search.plan import make_plan, prepare
-from search.study import load_study
-from search.tuning.serial import run_serially
+from search.planning.inputs import Inputs
+from search.planning.plan import make_plan
+from search.planning.study import load_study
+from search.tuning.workers import Workers
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = [
@@ -24,20 +24,49 @@ GRID = ["tasks=[acl]", "planes=[axial,coronal]", "vary.augment_p=[0,0.1,0.2,0.3,
 ONE_TRIAL = ["tasks=[acl]", "planes=[axial]", "trial.augment_p=0.5"]
 
 
+UNET = [
+    "space=segmentation", "trial.unet_width=4", "trial.unet_depth=2", "trial.epochs=2", "trial.lr=0.02",
+    "resources.cpus=1", "resources.gpus=0",
+]  # fmt: skip
+ONE_UNET = ["trial.loss=cross_entropy", "trial.boundary=true", "trial.activation=softmax"]
+
+
 def plan_for(data, *arguments):
-    config, _ = load_config([f"data={data}", *TINY, *arguments])
+    """With a tiny network. A setting that the arguments vary is left to them."""
+    varied = tuple(f"trial.{a.partition('=')[0].split('.')[1]}=" for a in arguments if a.startswith("vary."))
+    small = [] if "space=segmentation" in arguments else [a for a in TINY if not a.startswith(varied)]
+    config, _ = load_config([f"data={data}", *small, *arguments])
     return make_plan(config, load_study(config))
 
 
 def specs_for(data, *arguments):
-    return prepare(plan_for(data, *arguments))
+    plan = plan_for(data, *arguments)
+    return [Inputs(plan).spec(record) for part in plan.cells.values() for record in part.trials]
 
 
 def search_without_ray(data, out, *arguments, refresh=lambda: None):
     """The whole job, with its legs run in this process. Returns the summary."""
-    plan = plan_for(data, f"out={out}", *arguments)
-    run_job(plan, Share(cpus=1, gpus=0, slots=1), lambda dispatcher, share: run_serially(dispatcher, share, refresh))
+
+    class Watched(Workers):
+        def train(self, dispatcher, share, _):
+            super().train(dispatcher, share, refresh)
+
+    run_job(plan_for(data, f"out={out}", *arguments), Watched())
     return summary_of(out)
+
+
+def interrupt_after(epochs):
+    left = iter(range(epochs))
+
+    def refresh():
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+
+    return refresh
+
+
+def trials_of(run):
+    return pd.read_csv(run / "trials.csv", dtype={"trial": str})
 
 
 def summary_of(folder):

@@ -37,10 +37,20 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """For files that are replaced, and never changed in place."""
+    try:
+        os.link(source, target)
+    except OSError:  # another file system, or one without hard links
+        shutil.copyfile(source, target)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
     """Yield a draft path. The file or folder made there takes the place of `path` once it is whole."""
     draft, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("draft", "old"))
+    if keep_suffix:  # for a writer that takes the format from the name
+        draft = path.with_name(f".draft.{path.name}")
     path.parent.mkdir(parents=True, exist_ok=True)
     remove(draft)
     if old.exists() and not path.exists():  # a crash came between the two renames below

@@ -9,17 +9,17 @@ from typing import get_args
 
 import numpy as np
 
-from trainables.settings import Metric
+from trainables.settings import ClassMetric
 
-METRICS: tuple[str, ...] = get_args(Metric)
-LOWER_IS_BETTER = ("brier", "log_loss", "ece")
+METRICS: tuple[str, ...] = get_args(ClassMetric)
+CALIBRATION = ("brier", "log_loss", "ece")
 EPSILON = 1e-12
 BINS = 10
 
 
 def direction(metric: str) -> int:
     """What to multiply a metric by so that more is better."""
-    return -1 if metric in LOWER_IS_BETTER else 1
+    return -1 if metric in (*CALIBRATION, "assd", "hd95") else 1
 
 
 class Sample:
@@ -39,7 +39,7 @@ class Sample:
         with np.errstate(divide="ignore", invalid="ignore"):
             if metric == "auc":
                 return self._auc(values)
-            if metric in LOWER_IS_BETTER:
+            if metric in CALIBRATION:
                 return self._calibration_error(metric, values)
             metric, _, percent = metric.partition("_")
             if percent:

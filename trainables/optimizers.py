@@ -1,7 +1,8 @@
 """Optimizers, and the learning rate as a pure function of the step and the tuning losses so far."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -10,8 +11,15 @@ from trainables.settings import Settings
 IMPROVEMENT = 1e-4  # a plateau ends when the loss falls by this share
 
 
-def make_optimizer(parameters: Iterable[torch.nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
+def make_optimizer(model: torch.nn.Module, settings: Settings) -> torch.optim.Optimizer:
+    """A group's rate is the schedule's times its `factor`. Frozen weights have no gradient, and are passed over."""
     lr, decay = settings.lr, settings.weight_decay
+    groups: dict[float, list[torch.nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        groups.setdefault(1 if name.startswith("backbone.") else settings.head_lr_factor, []).append(parameter)
+    parameters: list[dict[str, Any]] = [{"params": group, "factor": factor} for factor, group in groups.items()]
+    if settings.optimizer == "rmsprop":  # with Keras's constants, as in the paper that uses it
+        return torch.optim.RMSprop(parameters, lr, alpha=0.9, eps=1e-7, weight_decay=decay, foreach=True)
     if settings.optimizer == "sgd":
         return torch.optim.SGD(parameters, lr, momentum=0.9, weight_decay=decay, fused=True)
     kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
@@ -24,6 +32,8 @@ def learning_rate(settings: Settings, steps_an_epoch: int, losses: Sequence[floa
     done = len(losses) * steps_an_epoch + min(step, steps_an_epoch - 1)
     if done < settings.warmup_steps:
         return settings.lr * (done + 1) / settings.warmup_steps
+    if settings.schedule == "constant":
+        return settings.lr
     if settings.schedule == "cosine":
         progress = (done - settings.warmup_steps) / (settings.epochs * steps_an_epoch - settings.warmup_steps)
         return settings.lr * (1 + math.cos(math.pi * progress)) / 2

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from search.config.schema import Check
+from search.config.parse import assignments, flatten
+from search.config.schema import Check, DataKeys
 from search.outputs import claim, write_csv, write_json, write_yaml
+from search.planning.study import parts, split_rule
 from search.report.check import show_check, show_series
-from search.report.console import assignments, counted, say
+from search.report.console import counted, say
 from search.report.contact_sheet import draw_contact_sheet
-from search.study import parts, split_rule
 from trainables.data.examine import Findings, examine
 from trainables.data.exams import Exams
 from trainables.data.hospital.draft import location, make_draft
@@ -56,11 +57,10 @@ def run(options: Check) -> int:
         say(f"\n{counted(len(problems), 'problem')}:{listing(problems, 200)}")
         return 1
     say("\nNo problems.")
-    if tasks:
-        given = {key: getattr(options, key) for key in ("tasks", "planes", "folds") if getattr(options, key)}
-        given |= {f"positive_from.{column}": grade for column, grade in options.positive_from.items()}
+    if tasks or summary["masks"]:
+        given = flatten(options.model_dump(include=set(DataKeys.model_fields), exclude_defaults=True))
         keys = [assignments({key: value}) for key, value in {"data": exams.path, **given}.items()]
-        say(f"Next: kneetune search space=augmentation {shlex.join(keys)}")
+        say(f"Next: kneetune search space={'augmentation' if tasks else 'segmentation'} {shlex.join(keys)}")
     return 0
 
 

@@ -1,33 +1,24 @@
-"""`kneetune search`."""
+"""`kneetune search`, on this machine or on the cluster that it is a node of."""
 
-from search.cluster.embedded import embedded_ray
-from search.cluster.resources import Machine, Share, share_out
+from contextlib import ExitStack
+
 from search.config.parse import Tree
 from search.config.schema import Config
 from search.job import run_job
-from search.plan import make_plan
+from search.planning.plan import make_plan
+from search.planning.study import load_study
 from search.report.console import say
 from search.report.plan import show_demo
-from search.report.progress import Progress
-from search.study import load_study
-from search.tuning.dispatch import Dispatcher
+from search.runs.storage import Storage
+from search.tuning.on_ray import RayWorkers
 
 
-def run(config: Config, shrunk: Tree) -> int:
+def run(config: Config, shrunk: Tree, address: str | None = None, cluster_storage: str | None = None) -> int:
+    """`address` is that of a running Ray; with none, one is started here."""
     if config.data is None:
         show_demo(shrunk)
-    say("Checking the data.")
-    plan = make_plan(config, load_study(config))
-    return run_job(plan, share_out(Machine.this(), config.resources, plan.count, plan.trial_memory), _on_ray)
-
-
-def _on_ray(dispatcher: Dispatcher, share: Share) -> None:
-    with embedded_ray(Machine.this()) as dashboard:
-        from search.tuning.experiment import (
-            run_experiment,
-        )  # imports Ray, which must come after the line above
-
-        where = f"{dashboard} (`ray get-auth-token` prints its token)" if dashboard else "did not start"
-        say(f"Ray is running on this machine only. Dashboard: {where}")
-        with Progress(dispatcher, share.slots) as progress:
-            run_experiment(dispatcher, share, progress.refresh)
+    storage = config.storage or cluster_storage
+    with ExitStack() as stack:
+        workers = RayWorkers(stack, address, Storage.at(storage) if storage else None, say)
+        say("Checking the data.")
+        return run_job(make_plan(config, load_study(config)), workers)

@@ -1,33 +1,38 @@
 """`kneetune train`: an exported recipe, trained again into a run folder of its own, without Ray."""
 
-from search.cluster.resources import Machine, Share, share_out
+from search.cluster.resources import Machine
 from search.config.parse import validate
-from search.config.schema import Config, Resources, Train
-from search.export.model import Model
+from search.config.schema import Config, Train
+from search.export.format import REGION
+from search.export.read import Export
 from search.job import run_job
-from search.plan import make_plan
-from search.report.progress import Progress
-from search.study import load_study
-from search.tuning.dispatch import Dispatcher
-from search.tuning.serial import run_serially
+from search.planning.plan import make_plan
+from search.planning.study import load_study
+from search.tuning.workers import Workers
+from trainables.errors import UserError
 from trainables.settings import Settings
 
 
-def run(export: str, options: Train) -> int:
-    model = Model(export)
-    networks = list(model.networks.values())
-    first, machine = networks[0], Machine.this()
+def run(path: str, options: Train) -> int:
+    export = Export(path)
+    networks, first = list(export.networks.values()), export.first
     recipes = {n.cell: validate(Settings, n.trial.model_dump() | options.trial, "trial.") for n in networks}
+    for key in options.trial.keys() & {"network", "join", *first.trial.foreign()}:
+        raise UserError(f"trial.{key}: cannot be changed for this network")
     given = options.model_dump(include={"data", "out", "folds", "seed"}, exclude_none=True)
-    given["positive_from"] = model.positive_from | options.positive_from
-    config = Config(**dict(first.procedure) | given, space=first.provenance.space, scheduler="none")
-    plan = make_plan(config, load_study(config, list(recipes)), recipes)
+    tasks = {task for cell in recipes for task in cell.tasks}
+    grades = {task: grade for n in networks for task, grade in n.procedure.positive_from.items() if task in tasks}
+    given["positive_from"] = grades | options.positive_from
+    if first.procedure.roi.segmenter:
+        given["roi"] = first.procedure.roi.model_copy(update={"segmenter": str(export.folder / REGION)})
     # Sums are ordered by thread, so only the exported thread count gives the exported score again.
-    cpus = options.resources.cpus or min(first.provenance.threads or machine.cpus, machine.cpus)
-    wanted = Resources(cpus=cpus, gpus=options.resources.gpus)
-    return run_job(plan, share_out(machine, wanted, 1, plan.trial_memory), _in_process)
-
-
-def _in_process(dispatcher: Dispatcher, share: Share) -> None:
-    with Progress(dispatcher, share.slots) as progress:
-        run_serially(dispatcher, share, progress.refresh)
+    available = Machine.this().cpus
+    cpus = options.resources.cpus or min(first.provenance.threads or available, available)
+    config = Config(
+        **dict(first.procedure) | given,
+        space=first.provenance.space,
+        trial=Settings(network=first.trial.network),
+        scheduler="none",
+        resources=options.resources.model_copy(update={"cpus": cpus}),
+    )
+    return run_job(make_plan(config, load_study(config, list(recipes)), recipes), Workers())

@@ -1,6 +1,6 @@
 """Text -> nested values -> a validated model, with errors that name the key."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +15,17 @@ from trainables.files import read_text
 
 Tree = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
-PATH_KEYS = ("space", "data", "out", "labels")  # taken as typed: a folder may be called `2024` or `a: b`
+PATH_KEYS = (
+    "space",
+    "data",
+    "out",
+    "labels",
+    "base",
+    "cluster",
+    "storage",
+    "roi.segmenter",
+)  # taken as typed: a folder may be called `2024` or `a: b`
+UNION_TAGS = ("bool", "str", "int", "float")  # that pydantic adds to the key of a value with several types
 MAX_YAML_BYTES = 2**20
 
 
@@ -87,7 +97,7 @@ def keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fie
     for name, field in model.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from keys_of(field.annotation, f"{prefix}{name}.")
-        else:
+        elif not field.exclude:
             yield prefix + name, field
 
 
@@ -107,7 +117,7 @@ def validate(model: type[Model], tree: Any, prefix: str = "", where: str = "") -
                 problems[key] = "is required"
             else:
                 key = next(
-                    (name for name in known if key.startswith(f"{name}.") and key.endswith(("bool", "str"))),
+                    (name for name in known if key.startswith(f"{name}.") and key.endswith(UNION_TAGS)),
                     key,
                 )
                 cause = found["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -118,3 +128,16 @@ def validate(model: type[Model], tree: Any, prefix: str = "", where: str = "") -
                 problems.setdefault(key, f"{cause}, not {value!r:.80}")
         raise_if_any([f"{where}{key}: {cause}" for key, cause in problems.items()])
         raise
+
+
+def typed(value: object) -> str:
+    """A value as the user would type it."""
+    if isinstance(value, list):
+        return f"[{','.join(map(typed, value))}]"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e6:
+        return str(int(value))
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def assignments(values: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={typed(value)}" for key, value in values.items())

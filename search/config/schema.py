@@ -25,6 +25,27 @@ def _seconds(value: Any) -> float:
     return sum(float(number) * UNITS[unit] for number, unit in re.findall(r"([\d.]+)([hms])", text))
 
 
+def _bytes(value: Any) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([mgt])b?", str(value).lower().replace(" ", ""))
+    if not match:
+        raise ValueError("should be a size with a unit, such as 500MB or 50GB")
+    return int(float(match[1]) * 1000 ** (2 + "mgt".index(match[2])))
+
+
+def _rung(value: float) -> float:
+    if value >= 1 and value != int(value):
+        raise ValueError("should be an epoch, or a share of the epochs below 1")
+    return int(value) if value >= 1 else value
+
+
+def _axes(code: str) -> str:
+    code = code.upper()
+    if sorted(code.translate(str.maketrans("RAI", "LPS"))) != ["L", "P", "S"]:
+        raise ValueError("should be three letters, one each of L/R, A/P and S/I")
+    return code
+
+
+MAX_SAMPLED = 2000  # trials a cell
 Names = Annotated[list[str], BeforeValidator(_names), Field(min_length=1)]
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Folds = Annotated[int, Field(ge=1, le=20)]
@@ -32,16 +53,22 @@ Protocol = Literal["holdout", "paper"]
 
 
 class Asha(Strict):
-    first_rung: Annotated[int, Field(ge=1)] | None = Field(
-        None, description="the first epoch at which trials are compared; null: 15% of the epochs"
+    first_rung: Annotated[int | float, Field(gt=0), AfterValidator(_rung)] | None = Field(
+        None, description="the first epoch at which trials are compared, or a share of the epochs; null: 0.15"
     )
     factor: int = Field(3, ge=2, description="one trial in this many goes on from each rung")
+    within: Annotated[str, AnyCase] | None = Field(
+        None, description="a varied name whose values never stop one another"
+    )
 
 
 class Resources(Strict):
     cpus: Annotated[int, Field(ge=1)] | None = Field(None, description="CPUs a trial; null: automatic")
     gpus: Annotated[float, Field(ge=0, le=1)] | None = Field(
-        None, description="share of a GPU a trial, such as 0.25; null: one if there are any"
+        None, description="share of a GPU a trial, such as 0.25; null: as its memory needs"
+    )
+    max_disk: Annotated[int, BeforeValidator(_bytes)] | None = Field(
+        None, description="the most that checkpoints may take, such as 50GB; null: the free space"
     )
 
 
@@ -54,6 +81,15 @@ class Paper(Strict):
     ensemble_split: Annotated[Literal["train", "tuning"], AnyCase] = Field(
         "train", description="where the space's paper fits its ensemble"
     )
+    test_split: bool = Field(False, description="whether it reports on exams apart from those that it chose on")
+
+
+class Region(Strict):
+    labels: Names | None = Field(None, description="crop each exam round these labels of its mask; null: no crop")
+    size: Annotated[int, Field(ge=16)] | None = Field(
+        None, description="the crop's side in stored pixels; null: the labels' extent and a margin"
+    )
+    segmenter: str | None = Field(None, description="an exported segmenter to find them; null: the data's masks")
 
 
 Grades = Annotated[dict[str, float], Field(description="positive_from.<column>=2 makes grades of 2 and above positive")]
@@ -67,6 +103,12 @@ class DataKeys(Strict):
     positive_from: Grades = Field({})
     split: Fractions = Fractions()
     folds: Folds | None = Field(None, description="1: one tuning split; null: 5 where that would be too small")
+    mask_axes: Annotated[str, AfterValidator(_axes)] | None = Field(
+        None, description="where the masks' stored x, y and z run to, such as PIL, if their headers are wrong"
+    )
+    mask_values: list[Annotated[int, Field(ge=0, le=255)]] | None = Field(
+        None, description="the values that masks may hold; null: as the data declares"
+    )
 
 
 class Config(DataKeys):
@@ -74,15 +116,28 @@ class Config(DataKeys):
     data: str | None = Field(None, description="a folder, a manifest or a MedMNIST file; null: the demo")
     out: str | None = Field(None, description="the run folder; null: under runs/, named after the run")
     trial: Settings = Settings()
+    weights: dict[str, bool | str] = Field(
+        {}, description="weights.<model> is a file of its starting weights, or false to train it from scratch"
+    )
     per_plane: dict[str, dict[str, Any]] = Field({}, description="per_plane.<plane>.<setting> overrides trial.*")
-    vary: dict[str, list[Any]] = Field({}, description="vary.<setting> is a list, or {low: , high: , step: }")
-    objective: Annotated[Metric, AnyCase] = Field("auc", description="the metric that ranks trials and epochs")
+    vary: dict[str, Any] = Field({}, description="vary.<setting> is a list, {low,high,step}, or {low,high,log}")
+    trials: Annotated[int, Field(ge=1, le=MAX_SAMPLED)] | None = Field(
+        None, description="sample this many a cell; null: the grid, or else 30, or all that the budget allows"
+    )
+    base: str | None = Field(None, description="an earlier run: each cell starts from its winner, on its splits")
+    base_overrides: dict[str, Any] = Field({}, exclude=True)  # the settings that were typed beside `base`
+    roi: Region = Region()
+    objective: Annotated[Metric, AnyCase] = Field("auc", description="the metric that ranks trials; for a U-Net, dice")
+    compare: bool = Field(False, description="keep every trial's weights, and score each config in a table")
     scheduler: Annotated[Literal["asha", "none"], AnyCase] = Field(
         "asha", description="asha, or none to finish every trial"
     )
     asha: Asha = Asha()
     resources: Resources = Resources()
-    budget: Duration | None = Field(None, description="time for trials, such as 30m; selection follows")
+    budget: Duration | None = Field(None, description="wall time until training ends, such as 30m; selection follows")
+    fit_budget: bool = Field(False, description="lower the epochs until several trials fit the budget")
+    cluster: str | None = Field(None, description="a cluster's YAML, or none; null: the one that `ray up` launched")
+    storage: str | None = Field(None, description="a shared folder, s3:// or gs://; needed with several nodes")
     repeats: int = Field(1, ge=1, le=20, description="seeds trained for each config")
     seed: int = Field(0, ge=0, description="the root seed of training; splits do not depend on it")
     protocol: Annotated[Protocol, AnyCase] = Field(
@@ -92,13 +147,6 @@ class Config(DataKeys):
     dry_run: bool = Field(False, description="check the data and print the plan; train nothing")
 
 
-def _axes(code: str) -> str:
-    code = code.upper()
-    if sorted(code.translate(str.maketrans("RAI", "LPS"))) != ["L", "P", "S"]:
-        raise ValueError("should be three letters, one each of L/R, A/P and S/I")
-    return code
-
-
 class Check(DataKeys):
     data: str = Field(description="a data set, or a hospital's DICOM export")
     out: str = Field("runs/check", description="a folder for summary.json, the contact sheet and any draft")
@@ -106,21 +154,24 @@ class Check(DataKeys):
     series: dict[Literal["axial", "coronal", "sagittal"], str] = Field(
         {}, description="for a DICOM export: series.<plane> is text that the description must contain"
     )
-    mask_axes: Annotated[str, AfterValidator(_axes)] | None = Field(
-        None, description="where the masks' stored x, y and z run to, such as PIL, if their headers are wrong"
-    )
-    mask_values: list[Annotated[int, Field(ge=0, le=255)]] | None = Field(
-        None, description="the values that masks may hold; null: as the data declares"
-    )
 
 
 class Select(Strict):
     out: str | None = Field(None, description="where to write; null: into the run, if there is only one")
 
 
+class Report(Strict):
+    out: str | None = Field(None, description="the page to write; null: RUN/report.html")
+    data: str | None = Field(None, description="the run's data, to show patients' images and ids; null: none appear")
+
+
+class NoKeys(Strict):
+    pass
+
+
 class Predict(Strict):
     data: str = Field(description="the exams; labels are not needed")
-    out: str = Field(description="a .csv file, or a folder for predictions.csv")
+    out: str = Field(description="a .csv file, or a folder for predictions.csv or the masks")
 
 
 class Evaluate(Strict):

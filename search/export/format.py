@@ -6,13 +6,14 @@ from pydantic import Field, TypeAdapter
 
 from search.runs.description import Procedure
 from search.selection.regression import Scale
-from search.selection.uncertainty import Scores
+from search.selection.schema import AnyScores
 from trainables.data import preprocess
 from trainables.data.survey import Geometry
 from trainables.settings import Cell, Settings, Strict
 
 VERSION = 1
 ENSEMBLE = "ensemble.yaml"
+REGION = "roi"  # the folder of the segmenter that finds a classifier's region of interest
 FileName = Annotated[str, Field(pattern=r"^\w[\w+.-]*$")]  # in the export's own folder
 
 
@@ -54,10 +55,10 @@ class Provenance(Strict):
 class Outcome(Strict):
     """A task's operating threshold and scores. `tuning` is optimistic."""
 
-    threshold: float
-    tuning: Scores
-    corrected: Scores | None = None
-    test: Scores | None
+    threshold: float | None  # a segmenter has none
+    tuning: AnyScores
+    corrected: AnyScores | None = None
+    test: AnyScores | None
 
 
 class ModelFile(Strict):
@@ -68,6 +69,7 @@ class ModelFile(Strict):
     demo: bool
     cell: Cell
     trial: Settings
+    labels: dict[str, Annotated[int, Field(ge=1, le=255)]] | None = None  # a segmenter's classes after background
     procedure: Procedure
     weights: WeightsFile
     preprocessing: Preprocessing
@@ -90,14 +92,21 @@ class Joiner(Strict):
     scores: Outcome
 
 
+class Fusion(Strict):
+    """mask = the most probable label under the mean of the inputs' probabilities."""
+
+    inputs: list[Input] = Field(min_length=1)
+    scores: Outcome
+
+
 class EnsembleFile(Strict):
-    """`ensemble.yaml`: a logistic regression per task over the networks."""
+    """`ensemble.yaml`: how each task joins its networks."""
 
     format: Literal["kneetune-ensemble"]
     version: Literal[1]
     demo: bool
     notes: list[str]
-    tasks: dict[str, Joiner] = Field(min_length=1)
+    tasks: dict[str, Joiner | Fusion] = Field(min_length=1)
 
 
 def json_schema() -> dict[str, Any]:

@@ -7,7 +7,9 @@ from typing import Any
 
 from search.export.format import (
     ENSEMBLE,
+    REGION,
     EnsembleFile,
+    Fusion,
     Input,
     Joiner,
     ModelFile,
@@ -17,10 +19,12 @@ from search.export.format import (
     WeightsFile,
     json_schema,
 )
+from search.export.read import Export
 from search.outputs import write_json, write_yaml
-from search.selection.choice import Choice
+from search.selection.choice import Choice, Model
 from search.selection.pool import Candidate
-from search.selection.summary import Summary, input_name
+from search.selection.schema import Summary, TaskSummary
+from search.selection.summary import input_name
 from trainables.files import file_digest, replacing
 
 DEMO = "\nDEMO: trained on generated phantoms. It is of no use on patients."
@@ -29,30 +33,43 @@ DEMO = "\nDEMO: trained on generated phantoms. It is of no use on patients."
 def write_export(folder: Path, choices: dict[str, Choice], summary: Summary) -> None:
     with replacing(folder) as draft:
         draft.mkdir()
-        members = {member: None for choice in choices.values() for member in choice.ensemble.members}
-        for member in members:
-            name, content = member.record.cell.name, _model_file(member, summary, draft)
-            _write(draft / f"{name}.yaml", content.model_dump(mode="json"), "One network", summary.demo)
-        tasks = {}
-        for task, choice in choices.items():
-            joiner, scored = choice.ensemble.joiner, summary.tasks[task]
-            assert joiner is not None
-            tasks[task] = Joiner(
-                scale=joiner.scale,
-                intercept=float(joiner.intercept[0]),
-                inputs=[
-                    Input(model=f"{member.record.cell.name}.yaml", weight=float(weight))
-                    for member, weight in zip(choice.ensemble.members, joiner.weights[0], strict=True)
-                ],
-                scores=Outcome(**{key: getattr(scored, key) for key in Outcome.model_fields}),
-            )
+        winners = list({winner: None for choice in choices.values() for winner in choice.winners})
+        for winner in winners:
+            content = _model_file(winner, summary, draft)
+            unused = {"trial": content.trial.foreign(), "labels": not content.labels}
+            values = content.model_dump(mode="json", exclude={key: value for key, value in unused.items() if value})
+            _write(draft / f"{winner.record.cell.name}.yaml", values, "One network", summary.demo)
+        if winners[0].run.description.procedure.roi.segmenter:
+            shutil.copytree(winners[0].run.path / REGION, draft / REGION)
+        tasks = {task: _joined(choice, summary.tasks[task]) for task, choice in choices.items()}
         ensemble = EnsembleFile(
             format="kneetune-ensemble", version=1, demo=summary.demo, notes=summary.notes, tasks=tasks
         )
-        _write(draft / ENSEMBLE, ensemble.model_dump(mode="json"), "A logistic regression per task", summary.demo)
+        _write(draft / ENSEMBLE, ensemble.model_dump(mode="json"), "How the networks are joined", summary.demo)
         write_json(draft / "schema.json", json_schema())
         if folder.is_dir():
             _keep_additions(folder, draft)
+
+
+def copy_segmenter(segmenter: Export, run: Path) -> None:
+    """Keep it in the run folder, for the run's export to take with it."""
+    with replacing(run / REGION) as draft:
+        draft.mkdir()
+        shutil.copyfile(segmenter.path, draft / ENSEMBLE)
+        for name, network in segmenter.networks.items():
+            for file in (name, network.weights.file):
+                shutil.copyfile(segmenter.folder / file, draft / file)
+
+
+def _joined(choice: Choice, scored: TaskSummary) -> Joiner | Fusion:
+    model = choice.ensemble
+    inputs = [Input(model=f"{member.record.cell.name}.yaml", weight=model.weight(member)) for member in model.members]
+    scores = Outcome(**{key: getattr(scored, key) for key in Outcome.model_fields})
+    if isinstance(model, Model) and model.joiner:
+        return Joiner(
+            scale=model.joiner.scale, intercept=float(model.joiner.intercept[0]), inputs=inputs, scores=scores
+        )
+    return Fusion(inputs=inputs, scores=scores)
 
 
 def _keep_additions(old: Path, new: Path) -> None:
@@ -75,6 +92,7 @@ def _model_file(member: Candidate, summary: Summary, folder: Path) -> ModelFile:
         demo=run.demo,
         cell=record.cell,
         trial=record.settings,
+        labels=run.data.labels or None,
         procedure=run.procedure,
         weights=WeightsFile(
             file=weights.name,
@@ -106,7 +124,7 @@ def _write(path: Path, content: dict[str, Any], title: str, demo: bool) -> None:
 def _rounded(value: Any, scores: bool = False) -> Any:
     """Scores to six places, for reading. Weights, thresholds and settings keep every digit."""
     if isinstance(value, dict):
-        inside = scores or ("intervals" in value and "auc" in value)
+        inside = scores or ("intervals" in value and "exams" in value)
         return {key: _rounded(item, inside) for key, item in value.items()}
     if isinstance(value, list):
         return [_rounded(item, scores) for item in value]

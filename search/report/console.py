@@ -18,7 +18,7 @@ def say(text: str = "") -> None:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], caption: str | None = None) -> Table:
     result = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", caption_style="", pad_edge=False)
     for name in header:
-        result.add_column(name, overflow="fold")
+        result.add_column(name.replace("_", " ") if " " in name else name, overflow="fold")
     for row in rows:
         result.add_row(*map(str, row))
     return result
@@ -28,17 +28,6 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
-
-
-def assignments(values: dict[str, object]) -> str:
-    """Settings as the user would type them."""
-
-    def typed(value: object) -> str:
-        if isinstance(value, list):
-            return f"[{','.join(map(typed, value))}]"
-        return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-    return " ".join(f"{key}={typed(value)}" for key, value in values.items())
 
 
 def counted(count: int, noun: str) -> str:

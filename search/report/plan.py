@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from search.cluster.resources import Share
-from search.config.parse import Tree
-from search.plan import Plan
-from search.report.console import assignments, counted, say
+from search.config.parse import Tree, assignments
+from search.config.schema import MAX_SAMPLED
+from search.planning.cost import Clock, planned_epochs
+from search.planning.plan import Plan
+from search.report.console import counted, duration, say
 from trainables.data.splits import patients
 
 
@@ -16,7 +18,7 @@ def show_demo(shrunk: Tree) -> None:
     say(f"Shrunk to fit a laptop: small exams with few slices, and {assignments(shrunk)}")
 
 
-def show_plan(plan: Plan, share: Share, folder: Path, disk: int) -> None:
+def show_plan(plan: Plan, share: Share, clock: Clock | None, folder: Path, disk: int) -> None:
     config, study = plan.config, plan.study
     names, folds = study.splits.names, study.splits.folds
     parts = [f"{(names == name).sum()} {name}" for name in ("train", "tuning", "test") if name in names]
@@ -29,21 +31,41 @@ def show_plan(plan: Plan, share: Share, folder: Path, disk: int) -> None:
     for task, labels in zip(study.tasks, study.exams.labels(study.tasks).T, strict=True):
         missing = f", {np.isnan(labels).sum()} without a label" * bool(np.isnan(labels).any())
         lines.append(("Task", f"{task}: {(labels == 1).sum()} positive, {(labels == 0).sum()} negative{missing}"))
-    always = {"backbone", "pretrained", "image_size", "batch_size", "epochs", "lr"}
-    recipes: dict[str, dict[str, None]] = {}
-    for cell, settings in plan.defaults.items():
-        shown = always | settings.model_dump(exclude_defaults=True).keys()
-        recipe = assignments(settings.model_dump(include=shown - config.vary.keys()))
-        recipes.setdefault(recipe, {})[cell.plane] = None
-    lines += [("Recipe", f"{', '.join(planes)}: {recipe}") for recipe, planes in recipes.items()]
-    varied = ", ".join(f"{len(values)} values of {key}" for key, values in config.vary.items()) or "nothing varied"
-    rungs = sorted({rung for ladder in plan.ladders.values() for rung in ladder.rungs})
-    stopping = f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping"
-    lines.append(
-        ("Search", f"{counted(plan.count, 'trial')} in {counted(len(plan.trials), 'cell')} ({varied}); {stopping}")
-    )
+    if study.masks:
+        lines.append(("Labels", ", ".join(f"{name} ({value})" for name, value in study.masks.labels.items())))
+    lines += [("Recipe", f"{', '.join(planes)}: {recipe}") for recipe, planes in _recipes(plan).items()]
+    lines.append(("Search", _search(plan)))
     gpus = f" and {share.gpus:g} GPU" * bool(share.gpus)
     lines.append(("Workers", f"{share.slots} at a time, each with {share.cpus} CPU{gpus}"))
-    lines.append(("Folder", f"{folder} (up to about {disk / 1e9:.2g} GB)"))
+    epochs = sum(planned_epochs(plan, cell) for cell in plan.cells)
+    cost = [f"about {epochs} epochs"] * (plan.sampled != MAX_SAMPLED)
+    cost += [f"about {duration(clock.search())} of training, from timed steps"] if clock else []
+    lines.append(("Cost", "; ".join([*cost, f"memory up to about {plan.trial_memory / 1e9:.2g} GB a trial"])))
+    lines.append(("Folder", f"{folder} (up to about {disk / 1e9:.2g} GB of disk)"))
     for title, text in lines:
         say(f"{title:8}{text}")
+
+
+def _recipes(plan: Plan) -> dict[str, dict[str, None]]:
+    """Each recipe that is held fixed, with the planes that have it."""
+    always = {"backbone", "pretrained", "unet_depth", "image_size", "batch_size", "epochs", "lr"}
+    recipes: dict[str, dict[str, None]] = {}
+    for cell, part in plan.cells.items():
+        if cell in plan.study.cells or not recipes:  # a joined cell has the same
+            shown = (always | part.default.model_dump(exclude_defaults=True).keys()) - part.default.idle()
+            recipe = assignments(part.default.model_dump(include=shown - set(part.space.names)))
+            recipes.setdefault(recipe, {})[cell.plane] = None
+    return recipes
+
+
+def _search(plan: Plan) -> str:
+    config, cells = plan.config, counted(len(plan.cells), "cell")
+    if plan.sampled:
+        count = "as many trials as fit the budget" if plan.sampled == MAX_SAMPLED else counted(plan.sampled, "trial")
+        what = f"{count} in each of {cells}, sampled by TPE over {', '.join(config.vary)}"
+    else:
+        varied = ", ".join(f"{len(values)} values of {key}" for key, values in config.vary.items())
+        what = f"{counted(plan.count, 'trial')} in {cells} ({varied or 'nothing varied'})"
+    rungs = sorted({rung for part in plan.cells.values() for rung in part.ladder.rungs})
+    stopping = f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping"
+    return f"{what}; {stopping}" + "; epochs are fitted to the budget" * bool(plan.fitted_epochs)

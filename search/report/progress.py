@@ -1,17 +1,20 @@
 """The live view: a table on a terminal, and a plain line now and then in a log."""
 
 import math
+import textwrap
 import time
 from collections import Counter
 
 from rich.console import Group
 from rich.live import Live
 
-from search.report.console import assignments, console, duration, say, table
+from search.config.parse import assignments
+from search.report.console import console, duration, say, table
 from search.runs.record import Record
 from search.tuning.dispatch import Dispatcher
 
 TERMINAL_SECONDS, LOG_SECONDS = 1, 15
+LABEL_WIDTH = 48
 STATUSES = ("running", "pending", "paused", "stopped", "finished", "diverged", "failed")
 
 
@@ -55,11 +58,11 @@ class Progress:
         best = max((record for record in records if record.eligible), key=Record.merit, default=None)
         if best is None:
             return "-"
-        varied = {key: getattr(best.settings, key) for key in self.dispatcher.folder.description.varied}
-        return f"{best.best().score:.3f} {assignments(varied)}"
+        label = assignments(best.label(self.dispatcher.folder.description.varied))
+        return f"{best.best().score:.3f} {textwrap.shorten(label, LABEL_WIDTH, placeholder=' ...')}"
 
     def _epochs_done(self) -> int:
-        saved = sum(len(record.epochs) for record in self.dispatcher.records.values())
+        saved = sum(len(record.epochs) - record.shared_epochs for record in self.dispatcher.records.values())
         return saved + sum(map(len, self.dispatcher.unsaved.values()))
 
     def _timing(self) -> str:
@@ -67,7 +70,9 @@ class Progress:
         # Until every worker has reported, the time so far is mostly start-up.
         new = done - self.epochs_before
         seconds = elapsed / new * left if new >= self.slots else math.inf
-        seconds = min(seconds, max(0, self.dispatcher.deadline - self.shown)) if left else 0
-        remaining = "estimating the time left" if seconds == math.inf else f"about {duration(seconds)} left"
+        budget, growing = max(0, self.dispatcher.deadline - self.shown), bool(self.dispatcher.proposers)
+        seconds = budget if growing else min(seconds, budget) if left else 0
+        remaining = "more trials to come" if growing else "estimating the time left"
+        remaining = remaining if seconds == math.inf else f"about {duration(seconds)} left"
         demo = "DEMO " * self.dispatcher.folder.description.demo
-        return f"{demo}{done} of about {done + left} epochs in {duration(elapsed)}, {remaining}"
+        return f"{demo}{done}{f' of about {done + left}' * (not growing)} epochs in {duration(elapsed)}, {remaining}"

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from search.report.console import assignments, console, say, table
+from search.report import tables
+from search.report.console import console, say, table
 from search.runs.record import Record
-from search.selection.summary import Summary, TaskSummary, Winner
-from search.selection.uncertainty import Difference, Scores
+from search.selection.masks import MaskScores
+from search.selection.schema import AnyScores, Summary
 from trainables.errors import listing
 
 
@@ -23,62 +24,49 @@ def show_failures(records: Sequence[Record]) -> bool:
     return bool(causes)
 
 
-def show_results(summary: Summary, export: Path, data: Path | None = None) -> None:
-    metric, effort = summary.objective, summary.search
-    tasks = summary.tasks.items()
-    say(f"\n{'DEMO results' if summary.demo else 'Results'}: {metric}, with 95% intervals")
-    winners = [
-        [task, plane, assignments(w.settings) or "-", w.best_epoch, _score(w.tuning, metric, False),
-         _score(w.test, metric), _ties(w)]
-        for task, found in tasks
-        for plane, w in found.planes.items()
-    ]  # fmt: skip
-    console.print(table(["task", "plane", "winner", "epoch", "tuning", "test", "ties with"], winners))
-    ensembles = [[task, *(_score(s, metric) for s in (t.tuning, t.corrected, t.test))] for task, t in tasks]
-    console.print(table(["ensemble", "tuning (optimistic)", "corrected", "test"], ensembles))
-    for task, found in tasks:
-        _show_comparisons(task, found)
+def show_results(summary: Summary, folder: Path, demo_data: Path | None = None) -> None:
+    say(f"\n{'DEMO results' if summary.demo else 'Results'}\n")
+    masks = [scores for t in summary.tasks.values() if isinstance(scores := t.test or t.tuning, MaskScores)]
+    by_label = [tables.labels_table(scores, tables.reported_split(summary)) for scores in masks]
+    for one in [
+        *tables.study_tables(summary),
+        tables.winners_table(summary),
+        tables.ensembles_table(summary),
+        *by_label,
+    ]:
+        _show(one)
+    for task, found in summary.tasks.items():
+        for line in tables.comparison_lines(task, found):
+            say(line)
+    effort = summary.search
     statuses = ", ".join(f"{count} {status}" for status, count in effort.trials.items())
     say(f"Ran {effort.epochs_run} of {effort.epochs_without_stopping} epochs ({statuses}).")
     for cell in effort.cells_without_winner:
         say(f"{cell} has no usable trial, and is missing from the export.")
     for note in summary.notes:
         say(note)
-    say(f"\nExport: {export}")
-    exams = shlex.quote(str(data)) if data else "PATH"
-    say(f"Next:   kneetune predict {shlex.quote(str(export))} data={exams} out=predictions.csv")
+    exams = shlex.quote(str(demo_data if masks else demo_data / "valid")) if demo_data else "PATH"
+    say(f"\nReport: {folder / 'report.html'}\nExport: {folder / 'export'}")
+    say(
+        f"Next:   kneetune predict {shlex.quote(str(folder / 'export'))} data={exams} out={'masks' if masks else 'predictions.csv'}"
+    )
 
 
-def show_evaluation(scores: dict[str, Scores], unlabelled: Sequence[str], path: Path) -> None:
-    metrics = ("auc", "sensitivity", "specificity")
-    rows = [[task, s.exams, s.positives, *(_score(s, metric) for metric in metrics)] for task, s in scores.items()]
-    console.print(table(["task", "exams", "positive", *metrics], rows))
+def show_evaluation(scores: dict[str, AnyScores], unlabelled: Sequence[str], path: Path) -> None:
+    metrics, rows = ("auc", "sensitivity", "specificity"), []
+    for task, found in scores.items():
+        if isinstance(found, MaskScores):
+            _show(tables.labels_table(found, "given"))
+        else:
+            rows.append([task, found.exams, found.positives, *(tables.score(found, metric) for metric in metrics)])
+    if rows:
+        console.print(table(["task", "exams", "positive", *metrics], rows))
     if unlabelled:
         say(f"Not scored, as the data has no labels for them: {', '.join(unlabelled)}")
     say("Every labelled exam was scored, so these hold only if the model never saw these patients.")
     say(f"All metrics, with 95% intervals: {path}")
 
 
-def _show_comparisons(task: str, found: TaskSummary) -> None:
-    for comparison in found.comparisons.values():
-        split, difference = ("test", comparison.test) if comparison.test else ("tuning", comparison.tuning)
-        say(f"{task}: ensemble against {comparison.against}, on {split}: {_difference(difference)}")
-    if found.combination_gain:
-        outcome = "another combination was taken" if found.combined else "the winners stay"
-        say(f"{task}: searching combinations, cross-validated: {_difference(found.combination_gain)}; {outcome}")
-
-
-def _score(scores: Scores | None, metric: str, interval: bool = True) -> str:
-    if scores is None:
-        return "-"
-    low, high = scores.intervals[metric]
-    return f"{getattr(scores, metric):.3f}" + f" ({low:.2f}-{high:.2f})" * interval
-
-
-def _difference(found: Difference) -> str:
-    low, high = found.interval
-    return f"{found.difference:+.3f} ({low:+.3f} to {high:+.3f})" + ", a tie" * found.tied
-
-
-def _ties(winner: Winner) -> str:
-    return f"{sum(rival.tied for rival in winner.rivals)} of {len(winner.rivals)} finished" if winner.rivals else "-"
+def _show(one: tables.Table) -> None:
+    say(one.title)
+    console.print(table(one.header, one.rows))

@@ -4,12 +4,14 @@ import platform
 from importlib import metadata
 from typing import Any
 
-from search.config.schema import Fractions, Paper, Protocol
+from pydantic import Field
+
+from search.config.schema import Fractions, Paper, Protocol, Region
 from trainables.data.survey import Geometry
 from trainables.settings import Metric, Strict
 
 VERSION = 1
-LIBRARIES = ("kneetune", "ray", "torch", "timm", "albumentations", "numpy")
+LIBRARIES = ("kneetune", "ray", "optuna", "torch", "timm", "albumentations", "numpy")
 
 
 class Data(Strict):
@@ -17,6 +19,8 @@ class Data(Strict):
     planes: dict[str, str]  # a digest of each plane's images
     geometry: dict[str, Geometry]  # of the exams outside the test split
     split_by: str  # "patient" or "exam"
+    labels: dict[str, int] = Field({})  # for segmentation: each label's value in a mask
+    volumes: list[list[str]] = Field([])  # the planes that are cut from one volume
 
 
 class Procedure(Strict):
@@ -30,6 +34,9 @@ class Procedure(Strict):
     folds: int
     repeats: int
     seed: int
+    mask_axes: str | None = None
+    mask_values: list[int] | None = None
+    roi: Region = Region()  # its segmenter is named by a digest
 
 
 class Description(Strict):
@@ -38,6 +45,8 @@ class Description(Strict):
     space: str
     retrained: bool = False  # from an export, whose own search is not part of this run
     varied: list[str]
+    compare: bool = False
+    fitted_epochs: dict[str, int] = Field({})  # by cell, where the first start fitted them to its budget
     procedure: Procedure
     data: Data
     identity: dict[str, Any]  # a start with any other value is another run

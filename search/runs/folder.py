@@ -5,16 +5,16 @@ trials/<key>/record.json                    replaced last: this is what commits 
 trials/<key>/tuning.parquet                 outputs of every epoch
 trials/<key>/epoch-<n>/                     weights, and the state to go on from
 test.parquet                                outputs of the kept weights, which no choice reads
+test_slices.parquet, train.parquet,         the same for slices, for the train split, and for a segmenter's
+tuning.parquet                              tuning distances; each only where it is needed
 """
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
@@ -23,13 +23,17 @@ from pydantic import ValidationError
 from search.config.parse import validate
 from search.outputs import claim, write_yaml
 from search.runs.description import VERSION, Description
+from search.runs.mirror import Mirror
 from search.runs.record import Record
+from search.runs.storage import Place
 from trainables.errors import UserError, listing
-from trainables.files import remove, replacing, write_text
+from trainables.files import link_or_copy, remove, replacing, write_text
 from trainables.results import STATE, WEIGHTS
 
 CONFIG, EXAMS, SCRATCH = "config.yaml", "exams.parquet", ".scratch"
 WRITTEN = (CONFIG, "trials", "trials.csv", "epochs.csv", "splits.csv", "summary.json", "export", SCRATCH)
+WRITTEN += ("report.html", "report", "optuna.db", "tensorboard", "roi")
+BUSY = "another kneetune command is working in this run folder; see `kneetune status` and `kneetune cancel`"
 LABEL = "label."  # before a task's name in exams.parquet
 
 
@@ -37,21 +41,34 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
         self.scratch = self.path / SCRATCH  # checkpoints on their way in
+        self.mirror: Mirror | None = None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The lock dies with its process, so a crash leaves none behind."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+            lock = FileLock(self.path / ".lock").acquire(timeout=0.5)  # `busy` holds it for a moment
         except Timeout:
-            raise UserError(f"{self.path}: another kneetune command is working in this run folder") from None
+            raise UserError(f"{self.path}: {BUSY}") from None
         with lock:
             remove(self.scratch)
             try:
                 yield
             finally:
                 shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def busy(self) -> bool:
+        """Whether some command holds the lock."""
+        try:
+            with FileLock(self.path / ".lock", timeout=0) if (self.path / ".lock").exists() else nullcontext():
+                return False
+        except Timeout:
+            return True
+
+    def refuse_if_busy(self) -> None:
+        if self.busy():
+            raise UserError(f"{self.path}: {BUSY}")
 
     def admit(self, description: Description) -> None:
         """Check that nothing is here but this very run."""
@@ -105,6 +122,8 @@ class RunFolder:
         """Write the record, and then delete what it no longer refers to."""
         write_text(self._trial(record) / "record.json", record.model_dump_json(indent=1))
         self.tidy(record)
+        if self.mirror:
+            self.mirror.push(self._trial(record))
 
     def tidy(self, record: Record) -> None:
         for folder in self._trial(record).glob("epoch-*"):
@@ -117,8 +136,20 @@ class RunFolder:
         """Bring a worker's checkpoint in beside the current one. Returns its name."""
         name = f"epoch-{epoch}"
         with replacing(self._trial(record) / name) as draft:
-            shutil.copytree(source, draft, copy_function=_link_or_copy)
+            shutil.copytree(source, draft, copy_function=link_or_copy)
         return name
+
+    def share_epochs(self, donor: Record, record: Record) -> None:
+        """Give a trial the epochs that another has trained for both."""
+        _write_table(self._trial(record) / "tuning.parquet", self.tuning_outputs(donor).assign(trial=record.key))
+        record.checkpoint = self.adopt_checkpoint(record, self.weights(donor).parent, len(donor.epochs))
+        record.epochs, record.shared_epochs, record.status = list(donor.epochs), len(donor.epochs), "paused"
+        record.threads, record.device = donor.threads, donor.device
+        self.save(record)
+
+    def place(self, path: Path) -> Place:
+        """Where a worker finds this file or folder of the run."""
+        return self.mirror.place(path) if self.mirror else Place(str(path))
 
     def checkpoint(self, record: Record) -> Path | None:
         return self._trial(record) / record.checkpoint if record.checkpoint else None
@@ -135,6 +166,11 @@ class RunFolder:
         earlier = [self.tuning_outputs(record)] if record.epochs else []
         _write_table(self._trial(record) / "tuning.parquet", pd.concat([*earlier, *tables], ignore_index=True))
 
+    def output_rows(self, trial: str, epoch: int, rows: pd.DataFrame) -> pd.DataFrame:
+        """A worker's `long_rows`, as they are stored."""
+        table = rows.assign(row=self.exams.index.to_numpy()[rows["row"]]).rename(columns={"row": "exam"})
+        return table.assign(trial=trial, epoch=epoch)[["trial", "epoch", *table.columns]]
+
     def split_outputs(self, split: str) -> dict[tuple[str, int], pd.DataFrame]:
         """Like the tuning outputs, for the kept weights on the `test` or `train` split; by trial and epoch."""
         file = self.path / f"{split}.parquet"
@@ -147,29 +183,6 @@ class RunFolder:
         return self.path / "trials" / record.key
 
 
-def output_rows(record: Record, epoch: int, ids: np.ndarray, fold: np.ndarray, values: np.ndarray) -> pd.DataFrame:
-    """`values` is (repeats, exams, tasks); `fold` says whose model gave each exam's."""
-    repeat, exam, task = np.indices(values.shape).reshape(3, -1)
-    return pd.DataFrame(
-        {
-            "trial": record.key,
-            "epoch": epoch,
-            "fold": fold[exam],
-            "repeat": repeat,
-            "exam": ids[exam],
-            "output": np.array(record.cell.tasks)[task],
-            "value": values.ravel(),
-        }
-    )
-
-
 def _write_table(path: Path, table: pd.DataFrame) -> None:
     with replacing(path) as draft:
         table.to_parquet(draft)
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # this file system has no hard links
-        shutil.copyfile(source, target)

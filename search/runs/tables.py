@@ -10,16 +10,13 @@ from trainables.results import Epoch
 
 def write_trial_tables(folder: RunFolder, records: Sequence[Record]) -> None:
     varied = folder.description.varied
-    records = sorted(records, key=lambda r: (r.cell.name, [_sortable(getattr(r.settings, key)) for key in varied]))
+    records = sorted(records, key=lambda r: (r.cell.name, list(map(_sortable, r.varied(varied).values()))))
+    by_slice = any(record.settings.sample == "slice" for record in records)
+    figures = [name for name in Epoch.model_fields if name != "slice_score" or by_slice]
     naming = ["trial", "task", "plane", *varied]
 
     def name(record: Record) -> list[object]:
-        return [
-            record.key,
-            record.cell.task,
-            record.cell.plane,
-            *(getattr(record.settings, k) for k in varied),
-        ]
+        return [record.key, record.cell.task, record.cell.plane, *record.varied(varied).values()]
 
     def outcome(record: Record) -> list[object]:
         best = [record.best().epoch, record.best().score] if record.eligible else [None, None]
@@ -34,8 +31,8 @@ def write_trial_tables(folder: RunFolder, records: Sequence[Record]) -> None:
     _write(
         folder,
         "epochs.csv",
-        [*naming, *Epoch.model_fields],
-        [[*name(record), *vars(epoch).values()] for record in records for epoch in record.epochs],
+        [*naming, *figures],
+        [[*name(r), *(getattr(epoch, figure) for figure in figures)] for r in records for epoch in r.epochs],
     )
 
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from search.selection import regression
 from search.selection.combinations import best_combination, leaders_per_plane, search_gain
 from search.selection.correction import Ranking, corrected_scores, rank
+from search.selection.masks import MaskBootstrap, MaskModel, MaskScores, corrected_masks
 from search.selection.pool import Candidate, Pool
 from search.selection.regression import Regression
 from search.selection.uncertainty import RESAMPLES, Bootstrap, Calls, Difference, Scores, resample
 from trainables.metrics import Sample, direction
-from trainables.settings import Cell
+from trainables.settings import MASK_TASK, Cell
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,29 @@ class Model:
         joiner = regression.fit(inputs[:, None], labels, once, "probability" if paper else "logit")
         return cls(pool, task, members, joiner)
 
+    def like(self, members: Sequence[Candidate]) -> "Model":
+        """What this run would have made of those candidates."""
+        return Model.ensemble(self.pool, self.task, members)
+
+    def alone(self, member: Candidate) -> "Model":
+        return Model(self.pool, self.task, [member])
+
+    def weight(self, member: Candidate) -> float:
+        assert self.joiner is not None
+        return float(self.joiner.weights[0, list(self.members).index(member)])
+
+    def exams(self, split: str) -> Bootstrap | None:
+        """The split's exams that have this task's label."""
+        labels, groups = self.pool.labels(split, [self.task])[:, 0], self.pool.split(split)["group"].to_numpy()
+        known = ~np.isnan(labels)
+        return Bootstrap.of(labels[known], groups[known]) if known.any() else None
+
     def probabilities(self, split: str) -> np.ndarray:
         """For the split's exams that have this task's label."""
         _, inputs = self._labelled(split)
         return self.joiner(inputs[:, None])[:, 0] if self.joiner else inputs.mean(axis=1)
 
-    @property
+    @cached_property
     def threshold(self) -> float:
         return float(Sample(self._labelled("tuning")[0]).threshold(self.probabilities("tuning"))[0])
 
@@ -57,14 +75,19 @@ class Model:
 class Choice:
     """One task's outcome, frozen before any test score exists."""
 
-    ensemble: Model
-    tuning: Bootstrap
-    corrected: Scores | None
-    search_gain: Difference | None  # of searching combinations, where that was tried
-    combined: bool  # whether the members differ from the winners as a result
+    ensemble: Model | MaskModel
+    winners: Sequence[Candidate]  # one a cell; a segmenter may leave some out of its ensemble
+    tuning: Bootstrap | MaskBootstrap
+    corrected: Scores | MaskScores | None
+    search_gain: Difference | None = None  # of searching combinations, where that was tried
+    combined: bool = False  # whether the members differ from the winners as a result
 
 
 def choose(pool: Pool, combinations: bool) -> dict[str, Choice]:
+    if pool.mask_labels:
+        winners = [next(c for c in candidates if c.kept) for candidates in pool.cells.values()]
+        exams = MaskBootstrap.of(pool, "tuning")
+        return {MASK_TASK: Choice(MaskModel.best(pool, winners), winners, exams, corrected_masks(pool, winners, exams))}
     objective = pool.procedure.objective
     groups = pool.split("tuning")["group"].to_numpy()
     counts = resample(groups, RESAMPLES)
@@ -93,5 +116,5 @@ def choose(pool: Pool, combinations: bool) -> dict[str, Choice]:
         redrawn = [ranking(cell).leaders(width if combined else 1, cell.tasks.index(task))[:, known] for cell in cells]
         members = [plane[pick] for plane, pick in zip(leaders, picks, strict=True)]
         corrected = corrected_scores(redrawn, tuning, objective)
-        choices[task] = Choice(Model.ensemble(pool, task, members), tuning, corrected, gain, combined)
+        choices[task] = Choice(Model.ensemble(pool, task, members), members, tuning, corrected, gain, combined)
     return choices

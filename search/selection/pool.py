@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from search.runs.folder import LABEL, RunFolder
-from search.runs.record import Record
+from search.runs.record import Record, scored_as
 from trainables.errors import UserError
+from trainables.segmentation.metrics import output_names
 from trainables.settings import Cell
 
 
@@ -20,7 +21,7 @@ class Candidate:
 
     run: RunFolder
     record: Record
-    curve: np.ndarray  # (epochs, tuning exams, tasks), averaged over repeats
+    curve: np.ndarray  # (epochs, tuning exams, outputs), averaged over repeats
 
     @property
     def kept(self) -> bool:
@@ -38,6 +39,7 @@ class Pool:
                 raise UserError(f"{other.path} and {run.path} cannot be selected from together: {reason}")
         self.runs = runs
         self.procedure = runs[0].description.procedure
+        self.mask_labels = list(runs[0].description.data.labels)  # none for classification
         table = pd.concat([run.exams for run in runs], axis=1)
         self.exams = table.loc[:, ~table.columns.duplicated()]
         self.records = [(run, record) for run in runs for record in run.records()]
@@ -68,17 +70,27 @@ class Pool:
         """A kept candidate's probabilities on a split; outside tuning, the mean of its folds and repeats."""
         if split == "tuning":
             return candidate.tuning(task)
-        run, record = candidate.run, candidate.record
+        return self.required([candidate], split)[:, candidate.record.cell.tasks.index(task)]
+
+    def rows(self, members: Sequence[Candidate], split: str) -> pd.DataFrame | None:
+        """What was saved after training for one kept candidate, or for several segmenters fused."""
+        run = members[0].run
         if (run, split) not in self._outputs:
             self._outputs[run, split] = run.split_outputs(split)
-        epoch = record.best().epoch
-        if (rows := self._outputs[run, split].get((record.key, epoch))) is None:
-            raise UserError(f"{run.path}: was interrupted; run its command again (add budget=1s to end it here)")
-        return self._array(rows, split, record, epoch)[0, :, record.cell.tasks.index(task)]
+        return self._outputs[run, split].get(scored_as([member.record for member in members]))
+
+    def required(self, members: Sequence[Candidate], split: str) -> np.ndarray:
+        """`rows` as (exams, outputs)."""
+        if (rows := self.rows(members, split)) is None:
+            raise UserError(
+                f"{members[0].run.path}: was interrupted; run its command again (add budget=1s to end it here)"
+            )
+        return self._array(rows, split, members[0].record, rows["epoch"].iloc[0])[0]
 
     def _array(self, rows: pd.DataFrame, split: str, record: Record, first_epoch: int) -> np.ndarray:
-        """Long rows -> (epochs, exams, tasks), the mean over members, NaN where there is none."""
-        ids, tasks = self.exams.index[self.exams["split"] == split], pd.Index(record.cell.tasks)
+        """Long rows -> (epochs, exams, outputs), the mean over members, NaN where there is none."""
+        ids = self.exams.index[self.exams["split"] == split]
+        tasks = pd.Index(output_names(self.mask_labels) or record.cell.tasks)
         epochs = rows["epoch"].to_numpy() - first_epoch
         where = (epochs, ids.get_indexer(rows["exam"]), tasks.get_indexer(rows["output"]))
         total, members = np.zeros((2, epochs.max() + 1, len(ids), len(tasks)))
@@ -93,12 +105,14 @@ def _mismatch(first: RunFolder, second: RunFolder) -> str | None:
     if (
         any(b.data.planes.get(plane, digest) != digest for plane, digest in a.data.planes.items())
         or not first.exams[shared].equals(second.exams[shared])
-        or a.demo != b.demo
+        or (a.demo, a.data.labels) != (b.demo, b.data.labels)
     ):
         return "their data differs"
-    for key in ("protocol", "paper", "objective"):
+    for key in ("protocol", "objective", "roi"):
         if getattr(a.procedure, key) != getattr(b.procedure, key):
             return f"their {key} differs"
+    if a.procedure.protocol == "paper" and a.procedure.paper != b.procedure.paper:
+        return "their paper differs"
     if not first.exams[["fold", "group"]].equals(second.exams[["fold", "group"]]):
         return "their splits differ"
     return None

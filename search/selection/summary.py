@@ -1,79 +1,19 @@
-"""`summary.json`: the frozen choices, scored. This is the only place that reads the test split."""
+"""The frozen choices, scored. This is the only place that reads the test split."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from search.config.schema import Protocol
+from search.config.space import MAX_GRID, Space
+from search.runs.folder import LABEL
 from search.selection.choice import Choice, Model
+from search.selection.masks import MaskModel
 from search.selection.pool import Candidate, Pool
-from search.selection.uncertainty import Bootstrap, Difference, Scores
+from search.selection.schema import Comparison, Effort, Entry, Rival, Row, SliceScores, Summary, TaskSummary, Winner
+from search.selection.uncertainty import Bootstrap, Difference
 from trainables.metrics import direction
-from trainables.settings import Metric, Strict
-
-VERSION = 1
-
-
-class Rival(Strict):
-    """Another finished config of a cell, against the winner on the tuning split."""
-
-    trial: str
-    settings: dict[str, Any]  # the varied ones
-    default: bool
-    score: float
-    behind: Difference  # the winner minus this one
-    tied: bool
-
-
-class Winner(Strict):
-    trial: str
-    settings: dict[str, Any]  # the varied ones
-    status: str
-    best_epoch: int
-    weight: float  # in the ensemble
-    threshold: float
-    tuning: Scores
-    test: Scores | None
-    rivals: list[Rival]
-    not_compared: int  # trials that did not finish
-
-
-class Comparison(Strict):
-    """The ensemble minus a simpler model. The tuning figure favours the ensemble, which was chosen there."""
-
-    against: str
-    tuning: Difference
-    test: Difference | None
-
-
-class TaskSummary(Strict):
-    tuning: Scores
-    corrected: Scores | None
-    test: Scores | None
-    threshold: float
-    planes: dict[str, Winner]
-    comparisons: dict[str, Comparison]  # `default`, `best_plane` and `mean`, where they exist
-    combination_gain: Difference | None
-    combined: bool
-
-
-class Effort(Strict):
-    trials: dict[str, int]  # by status
-    epochs_run: int
-    epochs_without_stopping: int  # of the same trials
-    cells_without_winner: list[str]
-
-
-class Summary(Strict):
-    version: int = VERSION
-    demo: bool
-    protocol: Protocol
-    objective: Metric
-    split_by: str
-    notes: list[str]
-    search: Effort
-    tasks: dict[str, TaskSummary]
 
 
 def summarise(pool: Pool, choices: dict[str, Choice]) -> Summary:
@@ -83,7 +23,10 @@ def summarise(pool: Pool, choices: dict[str, Choice]) -> Summary:
         "Tuning scores are optimistic: the same exams chose the epochs, the trials and the ensemble.",
         "Retrained: `corrected` does not cover the search that chose these settings. If it saw these exams, "
         "use the original export's." * any(run.description.retrained for run in pool.runs),
-        "protocol=paper: the paper reports the tuning score." * (pool.procedure.protocol == "paper"),
+        "This run started from another's winners, and `corrected` does not cover that choice. To cover it, "
+        "give both runs to `kneetune select`." * (len(pool.runs) == 1 and bool(description.config.get("base"))),
+        "protocol=paper: the paper reports the tuning score."
+        * (pool.procedure.protocol == "paper" and not pool.procedure.paper.test_split),
         "The data names no patients, so the split is by exam: scores are too high if a patient has several."
         * (description.data.split_by == "exam"),
     ]
@@ -95,8 +38,8 @@ def summarise(pool: Pool, choices: dict[str, Choice]) -> Summary:
         notes=[note for note in notes if note],
         search=Effort(
             trials=dict(sorted(Counter(record.status for record in records).items())),
-            epochs_run=sum(len(record.epochs) for record in records),
-            epochs_without_stopping=sum(record.settings.epochs for record in records),
+            epochs_run=sum(len(record.epochs) - record.shared_epochs for record in records),
+            epochs_without_stopping=sum(record.settings.epochs for record in records if record.epochs),
             cells_without_winner=sorted({record.cell.name for record in records if record.cell not in pool.cells}),
         ),
         tasks={task: _Assessor(pool, task, choice).summary() for task, choice in choices.items()},
@@ -110,53 +53,43 @@ def input_name(member: Candidate, task: str) -> str:
 
 
 class _Assessor:
+    """Classifiers and segmenters answer alike: a model gives `calls`, and its exams turn those into scores."""
+
     def __init__(self, pool: Pool, task: str, choice: Choice) -> None:
-        self.pool, self.task, self.choice = pool, task, choice
+        self.pool, self.task, self.choice, self.ensemble = pool, task, choice, choice.ensemble
         self.objective = pool.procedure.objective
         self.varied = list(dict.fromkeys(key for run in pool.runs for key in run.description.varied))
-        labels, groups = pool.labels("test", [task])[:, 0], pool.split("test")["group"].to_numpy()
-        known = ~np.isnan(labels)
-        self.test = Bootstrap.of(labels[known], groups[known]) if known.any() else None
+        self.exams: dict[str, Any] = {"tuning": choice.tuning, "test": choice.ensemble.exams("test")}
 
     def summary(self) -> TaskSummary:
-        ensemble = self.choice.ensemble
-        assert ensemble.joiner is not None
-        planes = {
-            input_name(member, self.task): self._winner(member, float(weight))
-            for member, weight in zip(ensemble.members, ensemble.joiner.weights[0], strict=True)
-        }
+        planes = {input_name(winner, self.task): self._winner(winner) for winner in self.choice.winners}
         return TaskSummary(
-            **self._scores(ensemble),
+            **self._scores(self.ensemble),
+            threshold=self.ensemble.threshold,
             corrected=self.choice.corrected,
             planes=planes,
             comparisons=self._comparisons(planes),
             combination_gain=self.choice.search_gain,
             combined=self.choice.combined,
+            table=[self._row(members) for members in self._configs()],
         )
 
-    def _scores(self, model: Model) -> dict[str, Any]:
-        return {
-            "threshold": model.threshold,
-            "tuning": self.choice.tuning.scores(model.probabilities("tuning"), model.threshold),
-            "test": self.test and self.test.scores(model.probabilities("test"), model.threshold),
-        }
+    def _scores(self, model: Model | MaskModel) -> dict[str, Any]:
+        return {split: exams and exams.scores(*model.calls(split)) for split, exams in self.exams.items()}
 
-    def _settings(self, candidate: Candidate) -> dict[str, Any]:
-        return {key: getattr(candidate.record.settings, key) for key in self.varied}
+    def _versus(self, split: str, first: Model | MaskModel, second: Model | MaskModel) -> Difference:
+        return self.exams[split].difference(self.objective, first.calls(split), second.calls(split))
 
-    def _alone(self, candidate: Candidate) -> Model:
-        return Model(self.pool, self.task, [candidate])
-
-    def _winner(self, winner: Candidate, weight: float) -> Winner:
+    def _winner(self, winner: Candidate) -> Winner:
         others = [candidate for candidate in self.pool.cells[winner.record.cell] if candidate is not winner]
-        calls, rivals = self._alone(winner).calls("tuning"), []
+        model, rivals = self.ensemble.alone(winner), []
         for other in others:
             if other.record.status == "finished":
-                behind = self.choice.tuning.difference(self.objective, calls, self._alone(other).calls("tuning"))
+                behind = self._versus("tuning", model, self.ensemble.alone(other))
                 rivals.append(
                     Rival(
                         trial=other.record.key,
-                        settings=self._settings(other),
+                        settings=other.record.varied(self.varied),
                         default=other.record.default,
                         score=other.record.best().score,
                         behind=behind,
@@ -165,40 +98,49 @@ class _Assessor:
                 )
         return Winner(
             trial=winner.record.key,
-            settings=self._settings(winner),
+            settings=winner.record.varied(self.varied),
+            choices=winner.record.label(self.varied),
             status=winner.record.status,
             best_epoch=winner.record.best().epoch,
-            weight=weight,
+            weight=self.ensemble.weight(winner),
+            threshold=model.threshold,
+            slices=self._slices(winner),
             rivals=rivals,
             not_compared=len(others) - len(rivals),
-            **self._scores(self._alone(winner)),
+            **self._scores(model),
         )
 
+    def _slices(self, candidate: Candidate) -> SliceScores | None:
+        if candidate.record.settings.sample != "slice":
+            return None
+        rows, test = self.pool.rows([candidate], "test_slices"), None
+        if rows is not None:
+            values = rows[rows["output"] == self.task].groupby(["exam", "slice"])["value"].mean()
+            exams = self.pool.exams.loc[values.index.get_level_values("exam")]
+            labels, groups = exams[LABEL + self.task].to_numpy(dtype=float), exams["group"].to_numpy()
+            known, threshold = ~np.isnan(labels), Model(self.pool, self.task, [candidate]).threshold
+            test = Bootstrap.of(labels[known], groups[known]).scores(values.to_numpy()[known], threshold)
+        return SliceScores(tuning=candidate.record.best().slice_score, test=test)
+
     def _comparisons(self, planes: dict[str, Winner]) -> dict[str, Comparison]:
-        ensemble, members = self.choice.ensemble, self.choice.ensemble.members
-        simpler: dict[str, tuple[str, Model]] = {}
-        defaults = [self._default(member) for member in members]
-        if self.varied and all(defaults):
-            simpler["default"] = (
-                "the default config",
-                Model.ensemble(self.pool, self.task, [d for d in defaults if d]),
-            )
-        if len(members) > 1:
-            best = max(
-                planes,
-                key=lambda name: direction(self.objective) * getattr(planes[name].tuning, self.objective),
-            )
-            simpler["best_plane"] = f"its best plane ({best})", self._alone(members[list(planes).index(best)])
-            simpler["mean"] = "a plain mean", Model(self.pool, self.task, members)
-
-        def versus(exams: Bootstrap, split: str, model: Model) -> Difference:
-            return exams.difference(self.objective, ensemble.calls(split), model.calls(split))
-
+        ensemble, winners = self.ensemble, self.choice.winners
+        simpler: dict[str, tuple[str, Model | MaskModel]] = {}
+        # A joined cell has no default of its own.
+        having = [w for w in winners if any(r.default for _, r in self.pool.records if r.cell == w.record.cell)]
+        defaults = [self._default(winner) for winner in having]
+        if self.varied and defaults and all(defaults):
+            simpler["default"] = "the default config", ensemble.like([d for d in defaults if d])
+        if len(ensemble.members) > 1:
+            sign = direction(self.objective)
+            best = max(planes, key=lambda name: sign * getattr(planes[name].tuning, self.objective))
+            simpler["best_plane"] = f"its best plane ({best})", ensemble.alone(winners[list(planes).index(best)])
+            if isinstance(ensemble, Model):
+                simpler["mean"] = "a plain mean", Model(self.pool, self.task, winners)
         return {
             key: Comparison(
                 against=name,
-                tuning=versus(self.choice.tuning, "tuning", model),
-                test=versus(self.test, "test", model) if self.test else None,
+                tuning=self._versus("tuning", ensemble, model),
+                test=self._versus("test", ensemble, model) if self.exams["test"] else None,
             )
             for key, (name, model) in simpler.items()
         }
@@ -208,3 +150,41 @@ class _Assessor:
         candidates = self.pool.cells[member.record.cell]
         found = [c for c in candidates if c.record.default and c.kept and c.record.status == "finished"]
         return min(found, key=lambda candidate: self.pool.runs.index(candidate.run), default=None)
+
+    def _configs(self) -> list[list[Candidate]]:
+        """The kept trials of each config of the comparison studies, in the order of their spaces."""
+        configs = []
+        for run in (run for run in self.pool.runs if run.description.compare):
+            space = Space(run.description.config["vary"])
+            found: dict[Any, list[Candidate]] = defaultdict(list)
+            found |= {
+                frozenset(point.choices.items()): [] for point in (space.grid() if space.size <= MAX_GRID else ())
+            }
+            for winner in self.choice.winners:
+                for candidate in self.pool.cells[winner.record.cell]:
+                    if candidate.run is run and candidate.kept:
+                        found[frozenset(candidate.record.choices.items())].append(candidate)
+            configs += filter(None, found.values())
+        return configs
+
+    def _row(self, members: Sequence[Candidate]) -> Row:
+        model, lead = self.ensemble.alone(members[0]), self.ensemble.members[0].record.cell
+        if isinstance(self.ensemble, MaskModel):
+            model = self.ensemble.alone(next((member for member in members if member.record.cell == lead), members[0]))
+        elif len(members) > 1:
+            model = self.ensemble.like(members)
+        return Row(
+            choices=members[0].record.label(self.varied),
+            default=all(member.record.default for member in members),
+            planes={input_name(member, self.task): self._entry(member) for member in members},
+            **self._scores(model),
+        )
+
+    def _entry(self, member: Candidate) -> Entry:
+        record, model = member.record, self.ensemble.alone(member)
+        scores = {
+            split: exams and exams.score(self.objective, model.calls(split)) for split, exams in self.exams.items()
+        }
+        return Entry(
+            trial=record.key, status=record.status, epochs_run=len(record.epochs), slices=self._slices(member), **scores
+        )

@@ -43,6 +43,11 @@ class Difference(Strict):
     difference: float
     interval: list[float]
 
+    @classmethod
+    def of(cls, whole: np.ndarray, draws: np.ndarray) -> "Difference":
+        estimate, error = float(whole[0]), float(np.nanstd(draws))
+        return cls(difference=estimate, interval=[estimate - Z * error, estimate + Z * error])
+
     @property
     def tied(self) -> bool:
         return self.interval[0] <= 0 <= self.interval[1]
@@ -80,6 +85,9 @@ class Bootstrap:
     def left_out(self) -> Sample:
         return Sample(self.labels, (self.counts == 0).astype(np.float32))
 
+    def score(self, metric: str, calls: "Calls") -> float:
+        return float(self.whole.score(metric, *calls)[0])
+
     def scores(self, probabilities: np.ndarray, threshold: float) -> Scores:
         estimates = {metric: float(self.whole.score(metric, probabilities, threshold)[0]) for metric in METRICS}
         intervals = {
@@ -110,8 +118,7 @@ class Bootstrap:
         def gap(sample: Sample) -> np.ndarray:
             return sample.score(metric, *first) - sample.score(metric, *second)
 
-        estimate, error = float(gap(self.whole)[0]), float(np.nanstd(gap(self.drawn)))
-        return Difference(difference=estimate, interval=[estimate - Z * error, estimate + Z * error])
+        return Difference.of(gap(self.whole), gap(self.drawn))
 
 
 Calls = tuple[np.ndarray, float | None]  # a model's probabilities, and its threshold (None: this sample's)

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -6,7 +7,7 @@ from search.cli import main
 from search.cluster.resources import Machine, Share, share_out
 from search.config.load import load_config
 from search.config.schema import Resources
-from search.identity import default_folder, describe
+from search.planning.identity import default_folder, describe
 from tests.support import plan_for
 from trainables.errors import UserError
 
@@ -84,8 +85,8 @@ def test_help_lists_keys_with_their_defaults(capsys):
 
 def test_the_plan_has_a_trial_per_value_and_cell_with_the_default_first(phantoms):
     plan = plan_for(phantoms, "per_plane.axial.augment_p=0.2", "per_plane.coronal.slices=2")
-    assert [len(trials) for trials in plan.trials.values()] == [1, 21, 21] * 3
-    firsts = [(trials[0].augment_p, trials[0].slices, trials[0].image_size) for trials in plan.trials.values()]
+    assert [len(part.trials) for part in plan.cells.values()] == [1, 21, 21] * 3
+    firsts = [(s.augment_p, s.slices, s.image_size) for s in (part.trials[0].settings for part in plan.cells.values())]
     assert firsts[:3] == [(0.2, None, 24), (0.5, 2, 24), (0.5, None, 24)]
 
 
@@ -114,10 +115,10 @@ def test_what_makes_another_run(phantoms, argument, same):
     ],
 )
 def test_sharing_a_machine(machine, wanted, trials, expected):
-    assert share_out(machine, wanted, trials, trial_memory=2**31) == expected
+    assert replace(share_out([machine], wanted, trials, memory=2**31), memory=0) == expected
 
 
 @pytest.mark.parametrize("wanted", [Resources(gpus=0.5), Resources(cpus=9)])
 def test_a_request_that_could_never_start_is_refused(wanted):
     with pytest.raises(UserError, match="was asked for"):
-        share_out(Machine(8, 0, 2**36), wanted, 63, 2**31)
+        share_out([Machine(8, 0, 2**36)], wanted, 63, 2**31)

@@ -19,7 +19,7 @@ import kneetune
 from search.cli import main
 from search.config.parse import flatten
 from search.runs.folder import RunFolder
-from tests.support import GRID, ONE_TRIAL, epochs_of, search_without_ray, summary_of, write_stack
+from tests.support import GRID, ONE_TRIAL, epochs_of, interrupt_after, search_without_ray, summary_of, write_stack
 from trainables.errors import UserError
 
 
@@ -161,15 +161,6 @@ def test_the_test_split_changes_nothing_in_the_export_but_its_scores(finished_ru
 
 
 def test_an_interrupted_run_resumes_to_the_same_result(finished_run, phantoms, tmp_path):
-    def interrupt_after(epochs):
-        left = iter(range(epochs))
-
-        def refresh():
-            if next(left, None) is None:
-                raise KeyboardInterrupt
-
-        return refresh
-
     for epochs in (4, 12):
         with pytest.raises(KeyboardInterrupt):
             search_without_ray(phantoms, tmp_path, *GRID, refresh=interrupt_after(epochs))

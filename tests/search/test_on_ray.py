@@ -91,12 +91,12 @@ def test_a_search_stays_on_loopback_and_records_a_diverged_trial(phantoms, tmp_p
 def test_fractional_gpus_are_packed_and_a_failing_trial_fails_alone(phantoms, tmp_path):
     """On one logical GPU, with a trial whose cached labels are gone."""
     script = f"""
-from search import job
+from search.planning.inputs import Inputs
 from search.cli import main
 from search.cluster.resources import Machine
 Machine.this = classmethod(lambda cls: cls(cpus=2, gpus=1, memory=2**34))
-prepare = job.prepare
-job.prepare = lambda plan: [s.model_copy(update={{"targets": "gone"}}) if s.settings.augment_p else s for s in prepare(plan)]
+spec = Inputs.spec
+Inputs.spec = lambda self, r: spec(self, r).model_copy(update={{"targets": "gone"}} if r.settings.augment_p else {{}})
 raise SystemExit(main({["search", f"data={phantoms}", f"out={tmp_path}", *TINY, *GRID, "vary.augment_p=[0,1]", "resources.gpus=0.5"]}))
 """  # noqa: E501
     terminal = os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "120"}  # for the live view

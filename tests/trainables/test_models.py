@@ -7,7 +7,8 @@ import torch
 from safetensors.torch import save_file
 
 from tests.support import ONE_TRIAL, python, specs_for
-from trainables.classification import Classification
+from trainables.classification import weighted_loss, weighted_targets
+from trainables.device import Device
 from trainables.errors import UserError
 from trainables.models.backbones import Backbone, load_weights, store_weights
 from trainables.models.mrnet import MRNet
@@ -15,11 +16,11 @@ from trainables.optimizers import learning_rate
 from trainables.settings import Settings
 
 
-@pytest.mark.parametrize("pooling", ["logit_max", "feature_max"])
-@pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet", "test_vit", "vgg11"])
+@pytest.mark.parametrize("pooling", ["logit_max", "feature_max", "attention"])
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet", "test_vit", "vgg11", "alexnet"])
 def test_an_exams_result_does_not_depend_on_its_batch(backbone, pooling):
     model = MRNet(Settings(backbone=backbone, pooling=pooling, image_size=32), outputs=2).eval()
-    exams = [torch.randint(256, (count, 32, 32), dtype=torch.uint8) for count in (1, 4, 2)]
+    exams = [torch.randint(256, (count, 1, 32, 32), dtype=torch.uint8) for count in (1, 4, 2)]
     with torch.no_grad():
         alone = torch.cat([model(exam, [len(exam)]) for exam in exams])
         torch.testing.assert_close(model(torch.cat(exams), [1, 4, 2]), alone, atol=1e-5, rtol=1e-4)
@@ -29,7 +30,7 @@ def test_a_one_channel_stem_equals_a_repeated_image_under_the_supplied_weights(t
     colour = timm.create_model("test_resnet").eval()
     save_file(colour.state_dict(), tmp_path / "model.safetensors")
     grey, images = Backbone("test_resnet", 32).eval(), torch.randn(2, 1, 32, 32)
-    load_weights(grey, store_weights("test_resnet", 32, tmp_path / "model.safetensors"))
+    load_weights(grey, store_weights("test_resnet", 32, 1, tmp_path / "model.safetensors"))
     expected = colour.forward_head(colour.forward_features(images.repeat(1, 3, 1, 1)), pre_logits=True)
     torch.testing.assert_close(grey(images), expected, atol=1e-5, rtol=1e-4)
 
@@ -37,7 +38,7 @@ def test_a_one_channel_stem_equals_a_repeated_image_under_the_supplied_weights(t
 def test_weights_of_another_model_are_refused(tmp_path):
     save_file(timm.create_model("test_vit").state_dict(), tmp_path / "vit.safetensors")
     with pytest.raises(UserError, match="does not hold 'test_resnet' weights"):
-        store_weights("test_resnet", 32, tmp_path / "vit.safetensors")
+        store_weights("test_resnet", 32, 1, tmp_path / "vit.safetensors")
 
 
 def test_weights_that_cannot_be_had_are_an_error_that_says_how_to_supply_them(monkeypatch, tmp_path):
@@ -47,11 +48,11 @@ def test_weights_that_cannot_be_had_are_an_error_that_says_how_to_supply_them(mo
 from trainables.errors import UserError
 from trainables.models.backbones import store_weights
 try:
-    store_weights("test_resnet", 32, None)
+    store_weights("test_resnet", 32, 1, None)
 except UserError as error:
     print(error)
 """
-    assert "trial.pretrained=/path/to/model.safetensors" in python(code)
+    assert "weights.test_resnet=FILE" in python(code)
 
 
 @pytest.mark.parametrize(
@@ -70,10 +71,10 @@ def test_a_recipe_that_cannot_run_is_refused_before_training(phantoms, arguments
 
 
 def test_positives_are_weighted_by_the_training_rows_and_missing_labels_not_at_all():
-    task = Classification(np.array([[1], [0], [0], [0], [np.nan], [1]], np.float32), "auc")
-    targets = torch.from_numpy(task.targets(np.arange(5)))
+    labels = np.array([[1], [0], [0], [0], [np.nan], [1]], np.float32)
+    targets = torch.from_numpy(weighted_targets(labels, np.arange(5)))
     assert targets[:, 1, 0].tolist() == [3, 1, 1, 1, 0, 3]
-    assert float(task.loss(torch.zeros(6, 1), targets)) == pytest.approx(9 * math.log(2) / 6)
+    assert float(weighted_loss(torch.zeros(6, 1), targets)) == pytest.approx(9 * math.log(2) / 6)
 
 
 def test_warm_up_and_cosine_match_their_closed_forms():
@@ -91,3 +92,17 @@ def test_plateau_matches_pytorch(seed):
     for epoch, loss in enumerate(losses, start=1):
         plateau.step(loss)
         assert learning_rate(settings, 10, losses[:epoch], 0) == pytest.approx(optimizer.param_groups[0]["lr"])
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize(("kernel", "groups"), [(3, 1), (5, 48)])
+def test_bfloat16_gradients_are_right_on_the_smallest_maps(size, kernel, groups):
+    device, images = Device("cpu", torch.bfloat16), torch.randn(12, 48, size, size)
+    layer = torch.nn.Conv2d(48, 48, kernel, 2, kernel // 2, groups=groups)
+    (expected,) = torch.autograd.grad(layer(images).sum(), layer.weight)
+    device.place(layer)
+    for _ in range(3):
+        torch.full(layer.weight.shape, math.nan)  # what freed memory then holds
+        with device.autocast():
+            (found,) = torch.autograd.grad(layer(images).sum(), layer.weight)
+        torch.testing.assert_close(found, expected, atol=0.1, rtol=0.02)

@@ -7,13 +7,14 @@ import pytest
 
 from tests.support import ONE_TRIAL, specs_for, write_stack
 from trainables.data.augment import Policy
-from trainables.data.batches import training_batches
+from trainables.data.batches import TrainingSet
 from trainables.data.cache import Views, load_targets
 from trainables.data.exams import Stack
-from trainables.data.preprocess import prepare, slice_weights, window
+from trainables.data.preprocess import prepare, ranged_slices, slice_count, slice_weights, window
 from trainables.data.readers import read_exams
+from trainables.data.samples import layout
 from trainables.data.splits import TEST
-from trainables.settings import Framing
+from trainables.settings import Framing, Settings
 
 NOISE = np.random.default_rng(0).integers(20, 200, size=(6, 32, 32), dtype=np.uint8)
 
@@ -47,11 +48,46 @@ def test_centre_slices_and_crop():
     np.testing.assert_array_equal(pixels, window(NOISE[2:4, 8:24, 8:24].copy()))
 
 
+@pytest.mark.parametrize("stored", [1, 3, 6])
+@pytest.mark.parametrize(
+    "framing",
+    [{"centre_slices": 4}, {"centre_slices": 4, "pad_slices": True}, {"slice_ranges": "1-1+4-6/6"}, {"slices": 5}],
+)
+def test_the_planned_slice_count_is_the_prepared_one(stored, framing):
+    framing = Framing(image_size=16, **framing)
+    assert len(prepare(Stack(NOISE[:stored]), framing)) == slice_count(stored, framing)
+
+
+def test_thin_exams_are_padded_with_black_on_both_sides():
+    pixels = prepare(Stack(NOISE[:2]), Framing(image_size=32, centre_slices=5, pad_slices=True))
+    assert pixels.any(axis=(1, 2)).tolist() == [False, True, True, False, False]
+
+
+def test_slice_ranges_are_the_papers_and_scale_to_other_counts():
+    assert ranged_slices(160, "31-70+91-110/160") == [*range(30, 70), *range(90, 110)]
+    assert ranged_slices(16, "31-70+91-110/160") == [3, 4, 5, 6, 9, 10]
+
+
+@pytest.mark.parametrize(
+    ("counts", "settings", "expected"),
+    [
+        ([3], {}, [[[0], [1], [2]]]),
+        ([2, 2], {"slice_input": "adjacent"}, [[[0, 0, 1], [0, 1, 1], [2, 2, 3], [2, 3, 3]]]),
+        ([5], {"sections": 2}, [[[0], [2], [4]], [[1], [3]]]),
+        ([2], {"sections": 4}, [[[0]], [[1]]]),
+        ([2], {"sample": "slice", "slice_input": "adjacent"}, [[[0, 0, 1]], [[0, 1, 1]]]),
+        ([2, 2], {"slice_input": "stacked"}, [[[0, 1, 2, 3]]]),
+    ],
+)
+def test_how_slices_become_samples(counts, settings, expected):
+    assert [sample.tolist() for sample in layout(counts, Settings(**settings))] == expected
+
+
 def test_the_cache_keeps_each_exams_slices_and_follows_content_not_location(phantoms, tmp_path):
     (spec,) = specs_for(phantoms, *ONE_TRIAL)
     views = Views(spec.views)
     for row, exam in enumerate(read_exams(phantoms).rows):
-        np.testing.assert_array_equal(views[row], prepare(exam.images["axial"].load(), spec.settings))
+        np.testing.assert_array_equal(views[row][0], prepare(exam.images["axial"].load(), spec.settings))
     moved = shutil.copytree(phantoms, tmp_path / "moved")
     assert specs_for(moved, *ONE_TRIAL)[0].views == spec.views
     write_stack(moved / "train" / "axial" / "0003.npy")
@@ -63,9 +99,9 @@ def test_trials_cannot_read_test_labels(phantoms):
     np.testing.assert_array_equal(np.isnan(labels[:, 0]), fold == TEST)
 
 
-@pytest.mark.parametrize("crop", [False, True])
-def test_one_draw_is_shared_by_an_exams_slices(crop):
-    exam, policy = np.repeat(NOISE[:1], 5, axis=0), Policy(1, 32)
+@pytest.mark.parametrize(("name", "crop"), [("full", False), ("full", True), ("reduced", True), ("geometric", False)])
+def test_one_draw_is_shared_by_an_exams_slices(name, crop):
+    exam, policy = np.repeat(NOISE[:1], 5, axis=0), Policy(1, 32, name)
     results = [policy(exam, crop, seed) for seed in range(60)]
     assert all((result == result[0]).all() for result in results)
     assert {result.shape for result in results} == {(5, 19, 19) if crop else (5, 32, 32)}
@@ -73,8 +109,9 @@ def test_one_draw_is_shared_by_an_exams_slices(crop):
 
 
 def epoch(p, seed, exams=200, batch_size=8):
-    batches = training_batches([NOISE[:2]] * exams, np.arange(exams), Policy(p, 32), batch_size, seed)
-    return [(row, batch.pixels[2 * i : 2 * i + 2]) for batch, rows in batches for i, row in enumerate(rows)]
+    rows, settings = np.arange(exams), Settings(augment_p=p, image_size=32, batch_size=batch_size)
+    batches = TrainingSet([[NOISE[:2]]] * exams, rows, settings, targets=rows).epoch(seed)
+    return [(row, batch.pixels[2 * i : 2 * i + 2, 0]) for batch, rows in batches for i, row in enumerate(rows)]
 
 
 def test_augmentation_differs_between_epochs_and_repeats_for_a_seed():

@@ -1,12 +1,17 @@
+import gc
+
 import numpy as np
 import pytest
 import torch
 
 from tests.support import ONE_TRIAL, python, specs_for
+from trainables.data.augment import Policy
 from trainables.data.readers import read_exams
 from trainables.device import Device
+from trainables.models.mrnet import MRNet
 from trainables.predictor import Predictor
 from trainables.results import STATE, WEIGHTS
+from trainables.settings import TrialSpec
 from trainables.trial import Trial
 
 CPU = Device("cpu", torch.float32)
@@ -23,7 +28,8 @@ def outputs(spec, epochs=1, device=CPU):
     [
         ["trial.plateau_patience=0", "trial.lr=0.03"],
         ["trial.optimizer=sgd", "trial.schedule=cosine", "trial.warmup_steps=8"],
-        ["folds=2", "repeats=2"],
+        ["folds=2", "repeats=2", "trial.weight_averaging=1", "trial.head_lr_factor=3"],
+        ["trial.frozen_share=0.5", "trial.depth=B3-B5", "trial.optimizer=rmsprop", "trial.head=mlp", "folds=2"],
     ],
 )
 def test_save_load_and_continue_equals_an_uninterrupted_trial(phantoms, tmp_path, arguments):
@@ -59,22 +65,22 @@ print(trial.step().outputs.tobytes().hex())
         assert outputs(spec).tobytes().hex() == fresh.strip()
 
 
-@pytest.mark.parametrize("folds", [1, 3])
-def test_the_saved_weights_are_those_that_earned_the_best_score(phantoms, tmp_path, folds):
-    (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.epochs=5", f"folds={folds}", "objective=brier", "trial.lr=0.05")
+@pytest.mark.parametrize("argument", ["folds=1", "folds=3", "trial.weight_averaging=1", "trial.sections=2"])
+def test_the_saved_weights_are_those_that_earned_the_best_score(phantoms, tmp_path, argument):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.epochs=5", argument, "objective=brier", "trial.lr=0.05")
     trial = Trial(spec, CPU)
     best = min((trial.step() for _ in range(5)), key=lambda result: result.figures.score)
     trial.save(tmp_path)
     exams = read_exams(phantoms).rows
     members = Predictor(spec.cell, spec.settings, tmp_path / WEIGHTS, gpu=False)([exams[row] for row in best.rows])
-    own = members[trial.fold[best.rows], np.arange(len(best.rows))]  # each exam's out-of-fold model
+    own = members[trial.task.fold[best.rows], np.arange(len(best.rows))]  # each exam's out-of-fold model
     np.testing.assert_allclose(own, best.outputs[0], atol=1e-5)
 
 
 def test_each_epoch_is_augmented_afresh(phantoms, monkeypatch):
     trial, seen = Trial(specs_for(phantoms, *ONE_TRIAL, "trial.augment_p=1")[0], CPU), []
-    augment = type(trial.policy).__call__
-    monkeypatch.setattr(type(trial.policy), "__call__", lambda *a: seen.append(augment(*a)) or seen[-1])
+    augment = Policy.__call__
+    monkeypatch.setattr(Policy, "__call__", lambda *a: seen.append(augment(*a)) or seen[-1])
     trial.step(), trial.step()
     assert len(seen) == 96
     assert len({pixels.tobytes() for pixels in seen}) == 96
@@ -85,13 +91,40 @@ def test_each_epoch_is_augmented_afresh(phantoms, monkeypatch):
     [
         {"augment_p": 0.0}, {"lr": 1e-4}, {"weight_decay": 0.5}, {"optimizer": "sgd"}, {"optimizer": "adamw"},
         {"schedule": "cosine"}, {"warmup_steps": 5}, {"batch_size": 4}, {"pooling": "feature_max"},
+        {"pooling": "attention"}, {"optimizer": "rmsprop"}, {"head": "mlp"}, {"head_lr_factor": 5.0}, {"depth": "B3-B5"},
+        {"frozen_share": 0.5}, {"weight_averaging": 1.0}, {"augmentation": "reduced"}, {"augmentation": "geometric"},
+        {"augmentation": "flip"}, {"slice_input": "adjacent"}, {"sample": "slice"}, {"sections": 2},
+        {"backbone": "test_vit"}, {"slices": 2}, {"centre_slices": 2}, {"slice_ranges": "1-1/2"}, {"centre_crop": 0.8},
+        {"image_size": 32},
     ],
 )  # fmt: skip
 def test_every_setting_changes_training_even_under_the_same_seed(phantoms, monkeypatch, change):
     (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.weight_decay=0.1")
-    monkeypatch.setattr(type(spec), "key", "fixed")
-    changed = spec.model_copy(update={"settings": spec.settings.model_copy(update=change)})
+    monkeypatch.setattr(TrialSpec, "seed_for", lambda *_, **__: 0)
+    (changed,) = specs_for(
+        phantoms, *ONE_TRIAL, "trial.weight_decay=0.1", *(f"trial.{k}={v}" for k, v in change.items())
+    )
     assert not np.array_equal(outputs(spec), outputs(changed))
+
+
+def test_the_optimizer_is_given_the_closed_form_rate_at_every_step(phantoms, monkeypatch):
+    recipe = "optimizer=sgd schedule=cosine warmup_steps=4 lr=0.03 head_lr_factor=2 augment_p=0"
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, *(f"trial.{setting}" for setting in recipe.split()))
+    rates, step = [], torch.optim.SGD.step
+    monkeypatch.setattr(torch.optim.SGD, "step", lambda o: rates.append([g["lr"] for g in o.param_groups]) or step(o))
+    outputs(spec, epochs=3)  # 48 exams in batches of 8
+    expected = [0.03 * (i + 1) / 4 for i in range(4)] + [0.015 * (1 + np.cos(np.pi * i / 14)) for i in range(14)]
+    np.testing.assert_allclose(rates, np.outer(expected, [1, 2]))
+
+
+def test_seven_folds_have_one_model_on_the_device(phantoms):
+    trial = Trial(specs_for(phantoms, *ONE_TRIAL, "folds=7")[0], CPU)
+    gc.collect()
+    before = sum(type(item) is MRNet for item in gc.get_objects())
+    for _ in range(2):
+        assert len(trial.step().rows) == 60
+        gc.collect()
+        assert sum(type(item) is MRNet for item in gc.get_objects()) == before + 1
 
 
 def test_a_trial_whose_loss_is_no_longer_finite_says_so(phantoms):

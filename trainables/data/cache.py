@@ -1,46 +1,50 @@
 """Prepared data on disk. Entries are named by their content, and all trials on a node map the same pages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from trainables.data import preprocess
-from trainables.data.exams import Exams
+from trainables.data.exams import Exams, Stack
 from trainables.data.parallel import in_order
 from trainables.data.splits import TEST
-from trainables.data.survey import Survey, content_digest, stamp_of
+from trainables.data.survey import Facts, content_digest, stamp_of
 from trainables.errors import UserError
 from trainables.files import cache_root, cached, digest
 from trainables.settings import Framing
 
 
-def store_view(exams: Exams, found: Survey, plane: str, framing: Framing) -> str:
+def store_view(exams: Exams, found: Sequence[Facts], plane: str, framing: Framing) -> str:
     """Prepare one plane of every exam, unless that is already done. Returns the entry's name."""
-
-    def prepare(row: int) -> np.ndarray:
-        source = exams.rows[row].images[plane]
-        pixels = preprocess.prepare(source.load(), framing)
-        if stamp_of(source) != found[plane][row].stamp:  # or the entry's name would lie about its content
-            raise UserError(f"{source.name}: changed while it was being read; run the command again")
-        return pixels
-
-    def build(folder: Path) -> None:
-        folder.mkdir()
-        offsets = [0]
-        with (folder / "pixels").open("wb") as file:
-            for pixels in in_order(prepare, range(len(exams)), f"Preparing {plane}"):
-                file.write(pixels.data)
-                offsets.append(offsets[-1] + len(pixels))
-        np.savez(folder / "index.npz", offsets=offsets, image_size=pixels.shape[-1])
-
-    name = f"views/{digest(preprocess.VERSION, content_digest(found[plane]), framing.model_dump())}"
-    cached(name, build)
+    name = f"views/{digest(preprocess.VERSION, content_digest(found), framing.model_dump(exclude_defaults=True))}"
+    cached(
+        name, lambda path: write_view(path, exams, found, plane, lambda _, stack: preprocess.prepare(stack, framing))
+    )
     return name
 
 
+def write_view(
+    folder: Path, exams: Exams, found: Sequence[Facts], plane: str, prepare: Callable[[int, Stack], np.ndarray]
+) -> None:
+    def read(row: int) -> np.ndarray:
+        source = exams.rows[row].images[plane]
+        pixels = prepare(row, source.load())
+        if stamp_of(source) != found[row].stamp:  # or the entry's name would lie about its content
+            raise UserError(f"{source.name}: changed while it was being read; run the command again")
+        return pixels
+
+    folder.mkdir()
+    offsets = [0]
+    with (folder / "pixels").open("wb") as file:
+        for pixels in in_order(read, range(len(exams)), f"Preparing {plane}"):
+            file.write(pixels.data)
+            offsets.append(offsets[-1] + len(pixels))
+    np.savez(folder / "index.npz", offsets=offsets, image_size=pixels.shape[-1])
+
+
 class Views:
-    """The cached planes of one cell. `views[row]` is that exam's slices, plane after plane."""
+    """The cached planes of one cell. `views[row]` is that exam's slices in each."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.planes = []
@@ -51,9 +55,8 @@ class Views:
             pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=(offsets[-1], size, size))
             self.planes.append((np.asarray(pixels), offsets))
 
-    def __getitem__(self, row: int) -> np.ndarray:
-        parts = [pixels[offsets[row] : offsets[row + 1]] for pixels, offsets in self.planes]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def __getitem__(self, row: int) -> list[np.ndarray]:
+        return [pixels[offsets[row] : offsets[row + 1]] for pixels, offsets in self.planes]
 
 
 def store_targets(labels: np.ndarray, fold: np.ndarray) -> str:

@@ -24,6 +24,22 @@ def parse_side(text: str) -> Side | None:
 
 
 @dataclass(frozen=True)
+class Grid:
+    """How a stack's axes lie in the array that its file stores, and where that array lies in the scanner."""
+
+    axes: tuple[int, ...] = (0, 1, 2)  # the stored axis of each
+    flips: tuple[int, ...] = ()  # those that run backwards
+    geometry: tuple[tuple[float, ...], ...] | None = None  # origin, spacing and direction, as SimpleITK has them
+
+    def to_stored(self, voxels: np.ndarray) -> np.ndarray:
+        """Any further axes stay last."""
+        return np.moveaxis(np.flip(voxels, self.flips), (0, 1, 2), self.axes)
+
+    def to_stack(self, stored: np.ndarray) -> np.ndarray:
+        return np.flip(stored.transpose(self.axes), self.flips)
+
+
+@dataclass(frozen=True)
 class Stack:
     """One plane of one exam, as stored."""
 
@@ -33,6 +49,8 @@ class Stack:
     side: Side | None = None  # a right knee has been mirrored
     corners: np.ndarray | None = None  # where four corner voxels lie in the scanner, to match a mask by
     patient: str | None = None  # a pseudonym, from a DICOM header
+    grid: Grid = field(default_factory=Grid)
+    values: list[int] | None = None  # for a mask: the labels that it holds
 
     @property
     def pixel_size(self) -> np.ndarray:
@@ -72,7 +90,8 @@ class Exams:
     not_tasks: dict[str, str] = field(default_factory=dict)
     unclear: str | None = None
     problems: list[str] = field(default_factory=list)  # found in the table itself
-    mask_values: list[int] | None = None  # where the layout declares them
+    mask_names: dict[int, str] | None = None  # by value, where the layout declares them
+    derived: str = ""  # what stands in place of the stored images, such as their masks
 
     def __post_init__(self) -> None:
         if not self.rows:

@@ -1,13 +1,16 @@
 """Segmentation masks, laid on their images' grids."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import SimpleITK as sitk
 
-from trainables.data.exams import Exam, Exams, Stack
+from trainables.data.exams import Exam, Exams, Source, Stack
 from trainables.data.formats import Library, Request, scans
 from trainables.data.parallel import in_order
+from trainables.data.survey import stamp_of
 
 
 class Masks:
@@ -15,7 +18,7 @@ class Masks:
 
     def __init__(self, exams: Exams, planes: Sequence[str], axes: str | None, values: Sequence[int] | None) -> None:
         self.exams, self.planes, self.axes = exams, planes, axes
-        declared = values or exams.mask_values
+        declared = values or exams.mask_names
         self.values = sorted({0, *declared}) if declared else None
 
     def load(self, exam: Exam, plane: str, image: Stack) -> np.ndarray:
@@ -28,9 +31,30 @@ class Masks:
             apart = np.linalg.norm(mask.corners - image.corners, axis=1).max()
             if apart > min(image.spacing or (1,)) / 2:
                 raise ValueError(f"is on another grid: a corner lies {apart:.1f} mm from its image's{advice}")
-        if undeclared := np.setdiff1d(mask.voxels, self.values or range(256)).tolist():
+        if undeclared := np.setdiff1d(pd.unique(mask.voxels.ravel("K")), self.values or range(256)).tolist():
             raise ValueError(f"holds the undeclared values {undeclared[:5]}; expected {self.values or '0 to 255'}")
         return mask.voxels.astype(np.uint8)
+
+    def stamp(self, exam: Exam, plane: str) -> object:
+        """It changes whenever what `load` gives may have; None if that cannot be told."""
+        assert exam.mask is not None
+        stamps = stamp_of(exam.images[plane]), stamp_of(Library().source(exam.mask, Request(plane)))
+        return [*stamps, self.axes, self.values] if all(stamps) else None
+
+    def as_exams(self) -> Exams:
+        """The exams with their masks in place of their images, to be surveyed and cached like those."""
+
+        def source(exam: Exam, plane: str) -> Source:
+            def load() -> Stack:
+                image = exam.images[plane].load()
+                voxels = self.load(exam, plane, image)
+                return replace(image, voxels=voxels, values=sorted(pd.unique(voxels.ravel("K")).tolist()))
+
+            stamp = self.stamp(exam, plane)
+            return Source(str(exam.mask), load, (lambda: self.stamp(exam, plane)) if stamp else None)
+
+        rows = [replace(exam, images={p: source(exam, p) for p in self.planes}) for exam in self.exams.rows]
+        return replace(self.exams, rows=rows, problems=[], derived="masks")
 
     def problems(self) -> list[str]:
         masked = [exam for exam in self.exams.rows if exam.mask]

@@ -1,4 +1,4 @@
-"""The demo data: drawn knees in three planes, in the MRNet layout. They prove no accuracy."""
+"""The demo data for classifiers: drawn knees in three planes, in the MRNet layout. They prove no accuracy."""
 
 from pathlib import Path
 

@@ -4,11 +4,13 @@ Every step looks at one stack alone, so no exam's pixels depend on another's. Ex
 changing one changes the export format.
 """
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from trainables.data.exams import Stack
-from trainables.settings import Framing
+from trainables.settings import Framing, parse_ranges
 
 VERSION = 1
 PERCENTILES = (0.1, 99.9)
@@ -19,18 +21,44 @@ SAMPLE = 100_000  # voxels that the percentiles are taken from
 def prepare(stack: Stack, framing: Framing) -> np.ndarray:
     """(slices, image_size, image_size) uint8."""
     assert framing.image_size is not None, "the plan fills it in"
-    slices, *sides = stack.voxels.shape
+    voxels = stack.voxels
+    if framing.slice_ranges:
+        voxels = voxels[ranged_slices(len(voxels), framing.slice_ranges)]
+    slices, *sides = voxels.shape
     spacing = stack.pixel_size
     area = np.multiply(sides, framing.centre_crop)
     if framing.crop_mm:
         area = np.minimum(area, framing.crop_mm / spacing)
     kept = [min(slices, framing.centre_slices or slices), *(max(1, round(side)) for side in area)]
-    centre = tuple(slice((n - k) // 2, (n - k) // 2 + k) for n, k in zip(stack.voxels.shape, kept, strict=True))
-    pixels = window(np.ascontiguousarray(stack.voxels[centre]))
+    centre = tuple(slice((n - k) // 2, (n - k) // 2 + k) for n, k in zip(voxels.shape, kept, strict=True))
+    pixels = window(np.ascontiguousarray(voxels[centre]))
+    if framing.pad_slices and (lacking := (framing.centre_slices or 0) - len(pixels)) > 0:
+        pixels = np.pad(pixels, [(lacking // 2, lacking - lacking // 2), (0, 0), (0, 0)])
     if framing.slices and framing.slices != len(pixels):
         mixed = np.tensordot(slice_weights(len(pixels), framing.slices), pixels.astype(np.float32), axes=1)
         pixels = np.rint(mixed).astype(np.uint8)
-    return fit(pixels, framing.image_size, spacing, framing.crop_mm)
+    return fit(pixels, framing.image_size, spacing, field_of(stack, framing))
+
+
+def slice_count(stored: int, framing: Framing) -> int:
+    """How many slices `prepare` gives."""
+    count = len(ranged_slices(stored, framing.slice_ranges)) if framing.slice_ranges else stored
+    central = framing.centre_slices or count
+    return framing.slices or (central if framing.pad_slices else min(count, central))
+
+
+def ranged_slices(count: int, text: str) -> list[int]:
+    """The slices that these ranges cover in an exam of `count`: at least one for each range."""
+    ranges, out_of = parse_ranges(text)
+    ends = [(min(round((a - 1) * count / out_of), count - 1), round(b * count / out_of)) for a, b in ranges]
+    return sorted({index for start, stop in ends for index in range(start, max(stop, start + 1))})
+
+
+def field_of(stack: Stack, framing: Framing) -> float | None:
+    """The millimetres that the prepared square spans. `field_mm` never crops: a wider exam is shrunk."""
+    if framing.field_mm and stack.spacing:
+        return max(framing.field_mm, float((stack.voxels.shape[1:] * stack.pixel_size).max()))
+    return framing.crop_mm
 
 
 def window(voxels: np.ndarray) -> np.ndarray:
@@ -59,18 +87,25 @@ def slice_weights(source: int, target: int) -> np.ndarray:
     return (overlap * target / source).astype(np.float32)
 
 
+def placement(shape: Sequence[int], size: int, spacing: np.ndarray, field: float | None) -> tuple[slice, slice]:
+    """The rows and columns that an image of this shape takes in a square that spans `field`, or its longer side."""
+    extent = np.multiply(shape, spacing)
+    rows, columns = (min(max(1, round(side)), size) for side in extent * size / (field or extent.max()))
+    top, left = (size - rows) // 2, (size - columns) // 2
+    return slice(top, top + rows), slice(left, left + columns)
+
+
 def fit(
     pixels: np.ndarray, size: int, spacing: np.ndarray, field: float | None, method: int | None = None
 ) -> np.ndarray:
-    """Resize slices in proportion, centred on a black square that spans `field`, or else their longer side."""
-    extent = np.multiply(pixels.shape[1:], spacing)
-    rows, columns = (min(max(1, round(side)), size) for side in extent * size / (field or extent.max()))
+    """Resize slices in proportion, and centre them on a black square."""
+    place = placement(pixels.shape[1:], size, spacing, field)
+    rows, columns = (side.stop - side.start for side in place)
     if pixels.shape[1:] == (rows, columns) == (size, size):
         return pixels
     if method is None:
         method = cv2.INTER_AREA if rows <= pixels.shape[1] and columns <= pixels.shape[2] else cv2.INTER_LINEAR
     fitted = np.zeros((len(pixels), size, size), dtype=np.uint8)
-    top, left = (size - rows) // 2, (size - columns) // 2
     for target, image in zip(fitted, pixels, strict=True):
-        target[top : top + rows, left : left + columns] = cv2.resize(image, (columns, rows), interpolation=method)
+        target[place] = cv2.resize(image, (columns, rows), interpolation=method)
     return fitted

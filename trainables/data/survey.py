@@ -15,7 +15,7 @@ from trainables.errors import UserError, raise_if_any
 from trainables.files import cache_root, digest, write_text
 from trainables.settings import Strict
 
-VERSION = 1  # raise it when a reader's output changes
+VERSION = 2  # raise it when a reader's output changes
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Facts:
     orientation: str | None
     blank: bool
     patient: str | None = None
+    values: Sequence[int] | None = None  # of a mask
     stamp: str | None = None
 
 
@@ -59,7 +60,7 @@ def stamp_of(source: Source) -> str | None:
 
 def _inspect_plane(exams: Exams, plane: str) -> list[Facts | str]:
     """Files that have not changed since the last survey are not read again."""
-    memo = cache_root() / "surveys" / f"{digest(VERSION, str(exams.path), plane)}.json"
+    memo = cache_root() / "surveys" / f"{digest(VERSION, str(exams.path), exams.derived, plane)}.json"
     known = {item[-1]: Facts(*item) for item in json.loads(memo.read_text())} if memo.exists() else {}
     stamps = [stamp_of(exam.images[plane]) if plane in exam.images else None for exam in exams.rows]
     new = [row for row, stamp in enumerate(stamps) if stamp not in known]
@@ -89,7 +90,8 @@ def _inspect(exam: Exam, plane: str, stamp: str | None) -> Facts | str:
     content = hashlib.sha256(f"{voxels.dtype.str}{voxels.shape}".encode())
     content.update(voxels.data)
     blank = bool(low == high)
-    return Facts(content.hexdigest(), voxels.shape, stack.spacing, stack.orientation, blank, stack.patient, stamp)
+    geometry = voxels.shape, stack.spacing, stack.orientation
+    return Facts(content.hexdigest(), *geometry, blank, stack.patient, stack.values, stamp)
 
 
 def content_digest(stacks: Sequence[Facts]) -> str:

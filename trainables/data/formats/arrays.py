@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from trainables.data.exams import PLANES, Source, Stack
+from trainables.data.exams import PLANES, Grid, Source, Stack
 
 SUFFIXES = (".npy", ".png", ".jpg", ".jpeg")
 MAX_VOXELS = 2**30
@@ -76,7 +76,9 @@ def to_stack(voxels: np.ndarray, reslice: str | None) -> Stack:
         voxels = voxels[None]
     if min(voxels.shape[1:]) <= 4:
         raise ValueError(f"has shape {voxels.shape}; expected (slices, rows, columns), with no colour axis")
-    return Stack(np.moveaxis(voxels, PLANES.index(reslice), 0) if reslice else voxels)
+    across = PLANES.index(reslice) if reslice else 0
+    grid = Grid((across, *(axis for axis in range(3) if axis != across)))
+    return Stack(grid.to_stack(voxels), grid=grid)
 
 
 def array_source(name: str, voxels: Callable[[], np.ndarray], reslice: str | None) -> Source:

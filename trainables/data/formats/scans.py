@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from trainables.data.exams import PLANES, Side, Stack
+from trainables.data.exams import PLANES, Grid, Side, Stack
 from trainables.data.formats.arrays import check_size
 
 SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd")
@@ -76,10 +76,28 @@ def acquired_plane(image: sitk.Image, name: str) -> str:
 
 def to_stack(image: sitk.Image, plane: str, side: Side | None) -> Stack:
     """Axes are only swapped and flipped, never resampled. A right knee is mirrored to look like a left one."""
-    image = sitk.DICOMOrient(image, VIEWING[plane])
+    stored, image = image, sitk.DICOMOrient(image, VIEWING[plane])
     voxels = sitk.GetArrayFromImage(image)
+    # Each column says which stored axis became that one, and with which sign; arrays count axes backwards.
+    turn = np.linalg.solve(*(np.reshape(one.GetDirection(), (3, 3)) for one in (stored, image)))[::-1, ::-1]
+    flips = set(np.flatnonzero(turn.sum(axis=0) < 0).tolist())
     if side == "right":
-        voxels = np.flip(voxels, axis=2 - VIEWING[plane].index("L"))
+        sideways = 2 - VIEWING[plane].index("L")
+        voxels, flips = np.flip(voxels, sideways), flips ^ {sideways}
+    geometry = stored.GetOrigin(), stored.GetSpacing(), stored.GetDirection()
+    grid = Grid(tuple(np.abs(turn).argmax(axis=0).tolist()), tuple(sorted(flips)), geometry)
     far = [size - 1 for size in image.GetSize()]
     corners = [image.TransformIndexToPhysicalPoint(index) for index in ([0, 0, 0], [far[0], 0, 0], [0, far[1], 0], far)]
-    return Stack(voxels, image.GetSpacing()[::-1], plane, side, np.array(corners))
+    return Stack(voxels, image.GetSpacing()[::-1], plane, side, np.array(corners), grid=grid)
+
+
+def write(path: Path, stored: np.ndarray, grid: Grid) -> None:
+    """Write an array with the stored axes and the geometry of the image that `grid` came from."""
+    image = sitk.GetImageFromArray(stored, isVector=False)
+    if grid.geometry:
+        origin, spacing, direction = grid.geometry
+        image.SetOrigin(origin), image.SetSpacing(spacing), image.SetDirection(direction)
+    try:
+        sitk.WriteImage(image, str(path))
+    except RuntimeError as error:
+        raise OSError(f"{path}: cannot be written ({str(error).strip().splitlines()[-1][-200:]})") from error

@@ -22,7 +22,7 @@ def read(root: Path) -> Exams:
         channels = {
             int(n): str(name).lower() for n, name in (described.get("channel_names") or described["modality"]).items()
         }
-        values = _label_values(described["labels"])
+        names = _label_names(described["labels"])
         listed = [_stem(Path(case["image"]).name) for case in described.get("training", [])]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
@@ -44,13 +44,15 @@ def read(root: Path) -> Exams:
                 sources[prefix + plane] = library.source(path, Request(plane, volume, channel=channel))
         rows.append(Exam(case, sources, mask=masks.get(case, root / "labelsTr" / f"{case}{ending}")))
     planes = sorted({plane for exam in rows for plane in exam.images})
-    return Exams(root, rows, planes, [], mask_values=values)
+    return Exams(root, rows, planes, [], mask_names=names)
 
 
-def _label_values(labels: dict[str, Any]) -> list[int]:
+def _label_names(labels: dict[str, Any]) -> dict[int, str]:
     """The Decathlon maps numbers to names; nnU-Net maps names to numbers, or to lists of them."""
-    numbers = labels if all(key.isdigit() for key in labels) else labels.values()
-    return sorted({int(n) for item in numbers for n in (item if isinstance(item, list) else [item])})
+    if all(key.isdigit() for key in labels):
+        return {int(number): str(name) for number, name in labels.items()}
+    grouped = {int(n): str(n) for item in labels.values() if isinstance(item, list) for n in item}
+    return grouped | {int(item): name for name, item in labels.items() if not isinstance(item, list)}
 
 
 def _stem(name: str) -> str:

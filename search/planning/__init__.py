@@ -1,0 +1,1 @@
+"""From a config to what will be trained: the data, the trials, their inputs and their cost."""

@@ -1,0 +1,83 @@
+"""Put what trials read in the cache: weights, images and targets."""
+
+from functools import cache
+
+from search.planning.plan import Plan
+from search.runs.record import Record
+from search.runs.storage import Storage
+from trainables.data.cache import store_targets, store_view
+from trainables.errors import UserError, raise_if_any
+from trainables.models.backbones import store_weights
+from trainables.segmentation.targets import store_masks
+from trainables.settings import Cell, Framing, Settings, TrialSpec
+
+
+class Inputs:
+    """With `storage`, every entry is also put there for the other nodes."""
+
+    def __init__(self, plan: Plan, storage: Storage | None = None) -> None:
+        self.plan, self.study = plan, plan.study
+        self.entries: set[str] = set()
+        self._publish = storage.publish if storage else None
+        self._weights, self._view = cache(self._store_weights), cache(self._store_view)
+        self._masks, self._targets = cache(self._store_masks), cache(self._store_targets)
+
+    def prepare(self) -> None:
+        """All that any trial may need. Weights come first, and every one that is missing is named."""
+        recipes = [(cell, settings) for cell, part in self.plan.cells.items() for settings in part.extremes]
+        problems = {}
+        for cell, settings in recipes:
+            try:
+                if settings.backbone not in problems:
+                    self._starting_weights(cell, settings)
+            except UserError as error:
+                problems[settings.backbone] = str(error)
+        raise_if_any(list(problems.values()))
+        for cell, settings in recipes:
+            self._spec(cell, settings, self._starting_weights(cell, settings))
+
+    def spec(self, record: Record) -> TrialSpec:
+        """To train it. Weights that it has already need not start from anything."""
+        weights = None if record.checkpoint else self._starting_weights(record.cell, record.settings)
+        return self._spec(record.cell, record.settings, weights)
+
+    def _spec(self, cell: Cell, settings: Settings, weights: str | None) -> TrialSpec:
+        config, framing, part = self.plan.config, settings.framing(), self.plan.cells.get(cell)
+        spec = TrialSpec(
+            cell=cell,
+            settings=settings,
+            seed=config.seed,
+            repeats=config.repeats,
+            objective=config.objective,
+            weights=weights,
+            views=tuple(self._view(plane, framing) for plane in cell.planes),
+            targets=self._targets(cell),
+            masks=self._masks(cell.plane, framing) if settings.segments else None,
+            rungs=part.ladder.rungs if part else (),
+        )
+        for entry in set(spec.entries) - self.entries:
+            if self._publish:
+                self._publish(entry)
+            self.entries.add(entry)
+        return spec
+
+    def _starting_weights(self, cell: Cell, settings: Settings) -> str | None:
+        if settings.segments or not settings.pretrained:
+            return None
+        channels = settings.channels(len(cell.planes))
+        return self._weights(settings.backbone, settings.image_size, channels, settings.pretrained)
+
+    def _store_weights(self, backbone: str, image_size: int, channels: int, pretrained: bool | str) -> str:
+        file = None if pretrained is True else self.plan.weight_files.path(str(pretrained))
+        return store_weights(backbone, image_size, channels, file)
+
+    def _store_view(self, plane: str, framing: Framing) -> str:
+        return store_view(self.study.exams, self.study.survey[plane], plane, framing)
+
+    def _store_masks(self, plane: str, framing: Framing) -> str:
+        masks = self.study.masks
+        assert masks is not None
+        return store_masks(masks.exams, masks.survey[plane], plane, framing, masks.labels)
+
+    def _store_targets(self, cell: Cell) -> str:
+        return store_targets(self.study.exams.labels(cell.tasks), self.study.splits.fold)

@@ -1,0 +1,45 @@
+# The search to run for the best model: Optuna's TPE over the settings that matter, all at once.
+# Give it a budget, as in budget=8h: it then fits its epochs, networks and number of trials to your data and hardware.
+
+vary:
+  backbone: [resnet18.tv_in1k, resnet34.tv_in1k, efficientnet_b0.ra_in1k]
+  training:  # each optimizer has a range of its own
+    adamw:
+      optimizer: adamw
+      lr: {low: 5.0e-5, high: 3.0e-3, log: true}
+      weight_decay: {low: 1.0e-3, high: 0.3, log: true}
+    sgd:
+      optimizer: sgd
+      lr: {low: 1.0e-3, high: 5.0e-2, log: true}
+      weight_decay: {low: 1.0e-5, high: 1.0e-3, log: true}
+  head_lr_factor: [1, 3, 10]
+  augmentation: [geometric, full]
+  augment_p: {low: 0.3, high: 1.0}
+  depth: [B1-B5, B2-B5, B3-B5]
+  slice_input: [adjacent, single]
+  pooling: [attention, feature_max, logit_max]
+  weight_averaging: [1, 0]
+
+trial:  # the default config: it runs first, and is never stopped
+  backbone: resnet18.tv_in1k
+  optimizer: adamw
+  lr: 3.0e-4
+  weight_decay: 0.05
+  head_lr_factor: 3
+  schedule: cosine
+  warmup_steps: 50
+  epochs: 20
+  augmentation: geometric
+  augment_p: 0.8
+  slice_input: adjacent
+  pooling: attention
+  weight_averaging: 1
+
+fit_budget: true
+asha: {first_rung: 0.3, factor: 3}
+
+demo:  # tiny stand-ins for the networks
+  trials: 8
+  vary:
+    backbone: [test_resnet, test_efficientnet]
+  trial: {backbone: test_resnet, lr: 2.0e-3, weight_decay: 0.05, epochs: 5}

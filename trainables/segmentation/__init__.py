@@ -1,0 +1,1 @@
+"""Segmentation: its targets, losses, metrics and predictions."""
