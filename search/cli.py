@@ -2,12 +2,16 @@
 
 import io
 import json
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from search.cluster.find import Remote, find_cluster
+from search.cluster.jobs import SUBMITTED, enter_workplace
 from search.config import schema
 from search.config.load import built_in_spaces, load_config
 from search.config.parse import keys_of, parse_overrides, validate
@@ -23,9 +27,12 @@ class Command(NamedTuple):
 COMMANDS = {
     "search": Command("", "search a space, then select and export; the same command resumes", schema.Config),
     "check": Command("", "validate, count and preview a data set; draft a manifest for DICOM", schema.Check),
+    "status": Command("RUN", "show a run's trials, while it runs or after", schema.NoKeys),
+    "cancel": Command("RUN", "stop a running search; what it has saved stays", schema.NoKeys),
+    "report": Command("RUN", "write a run's report.html, at any time", schema.Report),
     "select": Command("RUN [RUN ...]", "select again from finished runs, without training", schema.Select),
     "train": Command("EXPORT", "train an exported network or ensemble again", schema.Train),
-    "predict": Command("EXPORT", "write an export's probabilities for new exams", schema.Predict),
+    "predict": Command("EXPORT", "write an export's probabilities or masks for new exams", schema.Predict),
     "evaluate": Command("EXPORT", "score an export on labelled exams", schema.Evaluate),
 }
 
@@ -34,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show must not end a run
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it ends a run as Ctrl-C does
     try:
         if name in ("-h", "--help", "help"):
             print(_overview())
@@ -50,14 +58,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nInterrupted. The same command goes on from what was saved.", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _run(name: str, arguments: list[str]) -> int:
     if name == "search":
-        config, shrunk = load_config(arguments)
-        from search.commands import search
-
-        return search.run(config, shrunk)
+        return _search(arguments)
 
     if name == "check":
         checked = validate(schema.Check, parse_overrides(arguments))
@@ -72,6 +79,14 @@ def _run(name: str, arguments: list[str]) -> int:
         raise UserError(f"usage: kneetune {name} {COMMANDS[name].operands} key=value ...; see --help")
     options = validate(COMMANDS[name].keys, keys)
     match options:
+        case schema.NoKeys():
+            from search.commands import status
+
+            return (status.status if name == "status" else status.cancel)(operands[0])
+        case schema.Report():
+            from search.commands import report
+
+            return report.run(operands[0], options)
         case schema.Select():
             from search.commands import select
 
@@ -91,14 +106,28 @@ def _run(name: str, arguments: list[str]) -> int:
     raise AssertionError(name)
 
 
+def _search(arguments: list[str]) -> int:
+    enter_workplace()
+    chosen = load_config(arguments, inherit=False)[0].cluster
+    cluster = find_cluster(None if SUBMITTED in os.environ else chosen)
+    if isinstance(cluster, Remote):
+        from search.commands import remote
+
+        return remote.search(cluster, arguments)
+    config, shrunk = load_config(arguments)
+    from search.commands import search
+
+    return search.run(config, shrunk, cluster)
+
+
 def _overview() -> str:
     commands = [f"  {f'{name} {command.operands}':24}{command.purpose}" for name, command in COMMANDS.items()]
     return "\n".join(
         [
             "usage: kneetune COMMAND [key=value ...]\n",
             *commands,
-            f"\nSpaces: {', '.join(built_in_spaces())}",
-            "`kneetune COMMAND --help` lists a command's keys.",
+            _spaces(),
+            "\n`kneetune COMMAND --help` lists a command's keys, with their defaults.",
         ]
     )
 
@@ -109,4 +138,10 @@ def _usage(name: str) -> str:
     for key, field in keys_of(command.keys):
         default = "(required)" if field.is_required() else json.dumps(field.default).strip('"')
         lines.append(f"  {f'{key}={default}':34}{field.description}")
-    return "\n".join(lines) + f"\n\nSpaces: {', '.join(built_in_spaces())}" * (name == "search")
+    return "\n".join(lines) + f"\n{_spaces()}" * (name == "search")
+
+
+def _spaces() -> str:
+    """Each with the first line of its file."""
+    firsts = {name: file.read_text(encoding="utf-8").partition("\n")[0] for name, file in built_in_spaces().items()}
+    return "\nSpaces:" + "".join(f"\n  {name:16}{line.lstrip('# ')}" for name, line in firsts.items())

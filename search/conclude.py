@@ -1,10 +1,11 @@
-"""From run folders to a summary and an export. It needs no Ray, no GPU and no images."""
+"""From run folders to a summary, an export and a report. It needs no Ray, no GPU and no images."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from search.export.write import write_export
 from search.outputs import write_json
+from search.report.page import write_page
 from search.runs.folder import RunFolder
 from search.selection.choice import choose
 from search.selection.pool import Pool
@@ -13,7 +14,8 @@ from search.selection.summary import summarise
 from trainables.errors import UserError
 
 
-def conclude(runs: Sequence[RunFolder], out: Path, combinations: bool) -> Summary:
+def conclude(runs: Sequence[RunFolder], out: Path, combinations: bool, demo_data: Path | None = None) -> Summary:
+    """Phantoms are no patients, so with `demo_data` a segmenter's page shows its masks unasked."""
     pool = Pool(runs)
     if not pool.cells:
         raise UserError(f"{runs[0].path}: no trial has a usable epoch, so nothing can be selected; see trials.csv")
@@ -21,4 +23,10 @@ def conclude(runs: Sequence[RunFolder], out: Path, combinations: bool) -> Summar
     summary = summarise(pool, choices)
     write_export(out / "export", choices, summary)
     write_json(out / "summary.json", summary.model_dump(mode="json"))
+    images = []
+    if demo_data and pool.mask_labels:
+        from search.report.images import patient_images  # it imports torch, which `select` does not need
+
+        images = patient_images(pool, summary, out / "export", str(demo_data))
+    write_page(out / "report.html", pool, summary, images)
     return summary

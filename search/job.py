@@ -55,7 +55,7 @@ def run_job(plan: Plan, workers: Workers) -> int:
     if config.dry_run:
         say("This was a dry run: nothing was trained.")
         return 0
-    inputs = Inputs(plan, workers.storage)
+    inputs, demo_data = Inputs(plan, workers.storage), plan.study.exams.path if description.demo else None
     inputs.prepare()
     workers.check(inputs.entries)
     with folder.locked(), cancellable(folder.path):
@@ -64,10 +64,10 @@ def run_job(plan: Plan, workers: Workers) -> int:
         _train(dispatcher, workers, share, disk)
         failed = show_failures(list(dispatcher.records.values()))
         save_outputs(folder, inputs, workers, share)
-        summary = conclude([folder], folder.path, combinations=False)
+        summary = conclude([folder], folder.path, combinations=False, demo_data=demo_data)
         if folder.mirror:
             folder.mirror.push(folder.path)
-    show_results(summary, folder.path, plan.study.exams.path if summary.demo else None)
+    show_results(summary, folder.path, demo_data)
     if left := sum(record.live for cell in dispatcher.cells.values() for record in cell):
         say(f"The budget ended with {left} trials unfinished. The same command goes on with them.")
     return int(failed or bool(summary.search.cells_without_winner))

@@ -1,6 +1,7 @@
 """Writing files that people and other programs will open."""
 
 import csv
+import io
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import yaml
 
 from trainables.errors import UserError
-from trainables.files import replacing, write_text
+from trainables.files import write_text
 
 
 def claim(folder: Path, marker: str, names: Sequence[str]) -> None:
@@ -22,10 +23,15 @@ def claim(folder: Path, marker: str, names: Sequence[str]) -> None:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(as_text, header))
-        writer.writerows(map(as_text, row) for row in rows)
+    write_text(path, csv_text(header, rows))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    file = io.StringIO()
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(as_text, header))
+    writer.writerows(map(as_text, row) for row in rows)
+    return file.getvalue()
 
 
 def as_text(cell: Any) -> Any:

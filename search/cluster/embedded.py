@@ -7,6 +7,7 @@ even with usage statistics off.
 import logging
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
@@ -17,16 +18,19 @@ from pathlib import Path
 from search.cluster.resources import Machine
 from trainables.files import cache_root
 
-ENVIRONMENT = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too; read when Ray is imported
+TUNE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_AUTH_MODE": "token",  # other accounts on this machine can reach loopback
     "RAY_AIR_NEW_OUTPUT": "0",  # it prints a banner whatever the verbosity
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would look like a finished search
     # The run folder is the record, so Tune's own logs and snapshots would be wasted work.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
+}
+ENVIRONMENT = TUNE_ENVIRONMENT | {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too; read when Ray is imported
+    "RAY_AUTH_MODE": "token",  # other accounts on this machine can reach loopback
+    "RAY_ENABLE_RECORD_ACTOR_TASK_LOGGING": "1",  # gives each trial its own log in the dashboard
 }
 
 
@@ -38,6 +42,7 @@ def embedded_ray(machine: Machine) -> Iterator[str | None]:
     os.environ.update(ENVIRONMENT)
     import ray
 
+    on_term = signal.getsignal(signal.SIGTERM)
     with tempfile.TemporaryDirectory(prefix="kneetune-") as home:
         try:
             with _inherited_by_ray(Path(home)):
@@ -50,6 +55,7 @@ def embedded_ray(machine: Machine) -> Iterator[str | None]:
                     log_to_driver=False,
                     logging_level=logging.CRITICAL,
                 )
+            signal.signal(signal.SIGTERM, on_term)  # Ray puts its own in place
             yield f"http://{context.dashboard_url}" if context.dashboard_url else None
         finally:
             ray.shutdown()

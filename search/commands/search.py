@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from search.cluster.find import Joined
 from search.config.parse import Tree
 from search.config.schema import Config
 from search.job import run_job
@@ -13,12 +14,12 @@ from search.runs.storage import Storage
 from search.tuning.on_ray import RayWorkers
 
 
-def run(config: Config, shrunk: Tree, address: str | None = None, cluster_storage: str | None = None) -> int:
-    """`address` is that of a running Ray; with none, one is started here."""
+def run(config: Config, shrunk: Tree, cluster: Joined | None) -> int:
+    """With no cluster, a Ray is started here."""
     if config.data is None:
         show_demo(shrunk)
-    storage = config.storage or cluster_storage
+    storage = config.storage or (cluster.storage if cluster else None)
     with ExitStack() as stack:
-        workers = RayWorkers(stack, address, Storage.at(storage) if storage else None, say)
+        workers = RayWorkers(stack, cluster.address if cluster else None, Storage.at(storage) if storage else None, say)
         say("Checking the data.")
         return run_job(make_plan(config, load_study(config)), workers)

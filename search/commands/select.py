@@ -21,7 +21,7 @@ def run(paths: Sequence[str], options: Select) -> int:
     out = Path(options.out or default).expanduser().resolve()
     in_place = len(runs) == 1 and out == runs[0].path
     if not in_place:
-        claim(out, MARKER, ["export", "summary.json", "config.yaml", "report.html", "report"])
+        claim(out, MARKER, ["export", "summary.json", "config.yaml", "report.html"])
         write_yaml(out / MARKER, {"version": 1, "runs": [str(run.path) for run in runs]}, "Selected from:")
     with runs[0].locked() if in_place else nullcontext():
         summary = conclude(runs, out, combinations=True)

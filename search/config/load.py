@@ -54,15 +54,18 @@ def space_file(name: str) -> Path:
     raise UserError(f"space: there is none called '{name}'. {suggest(name, spaces)}")
 
 
-def load_config(arguments: Sequence[str]) -> tuple[Config, Tree]:
-    """The validated config, and the settings that the demo changed (none on real data)."""
+def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config, Tree]:
+    """The validated config, and the settings that the demo changed (none on real data).
+
+    Without `inherit`, a base run is not opened: it may be on a cluster's head.
+    """
     typed = parse_overrides(arguments)
     file = space_file(str(typed.get("space", Config().space)))
     space, own_demo = _read_space(file)
     pinned = _section(typed, "trial")
     if both := sorted(pinned.keys() & _section(typed, "vary").keys()):
         raise UserError(f"trial.{both[0]} fixes the setting that vary.{both[0]} searches; give only one")
-    if base := typed.get("base") or space.get("base"):
+    if (base := typed.get("base") or space.get("base")) and inherit:
         space = merge(space, _inherited(Path(base).expanduser()))
     demo: Tree = {}
     if not (typed.get("data") or space.get("data")):

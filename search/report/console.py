@@ -1,5 +1,6 @@
 """The terminal. Markup is off, so that a user's text stays text."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -7,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 console = Console(markup=False, highlight=False, emoji=False)
-if not console.is_terminal:
+if not console.is_terminal and "COLUMNS" not in os.environ:
     console.width = 200  # a log has no edge to wrap at
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from trainables.data.augment import Policy
-from trainables.data.exams import Exam, Exams
+from trainables.data.exams import Exam, Exams, Stack
 from trainables.data.masks import Masks
 from trainables.data.preprocess import fit, prepare
 from trainables.data.survey import UNREADABLE, Survey
@@ -39,6 +39,13 @@ def draw_contact_sheet(path: Path, exams: Exams, found: Survey, masks: Masks) ->
     return True
 
 
+def overlay(image: np.ndarray, mask: np.ndarray, stack: Stack) -> np.ndarray:
+    """A prepared slice, tinted by that slice of a mask on the stack's own grid."""
+    labels = fit(np.ascontiguousarray(mask)[None], len(image), stack.pixel_size, None, cv2.INTER_NEAREST_EXACT)[0]
+    tinted = 0.55 * image[..., None] + 0.45 * COLOURS[(labels.astype(int) - 1) % len(COLOURS)]
+    return np.where(labels[..., None] > 0, tinted, image[..., None]).astype(np.uint8)
+
+
 def _tiles(exam: Exam, planes: list[str], masks: Masks) -> list[Tile]:
     tiles: list[Tile] = []
     for plane in planes:
@@ -50,9 +57,7 @@ def _tiles(exam: Exam, planes: list[str], masks: Masks) -> list[Tile]:
         image = pixels[shown]
         tiles.append((f"{exam.id} {plane}", image))
         if mask is not None:
-            labels = fit(mask[shown : shown + 1], SIZE, stack.pixel_size, None, cv2.INTER_NEAREST_EXACT)[0]
-            tinted = 0.55 * image[..., None] + 0.45 * COLOURS[(labels.astype(int) - 1) % len(COLOURS)]
-            tiles.append(("mask", np.where(labels[..., None] > 0, tinted, image[..., None]).astype(np.uint8)))
+            tiles.append(("mask", overlay(image, mask[shown], stack)))
     policy = Policy(0.75, SIZE)
     for seed in range(AUGMENTATIONS):
         tiles.append(

@@ -4,18 +4,36 @@ import math
 import textwrap
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from rich.console import Group
 from rich.live import Live
+from rich.table import Table
 
 from search.config.parse import assignments
 from search.report.console import console, duration, say, table
-from search.runs.record import Record
+from search.runs.record import Record, ranked
 from search.tuning.dispatch import Dispatcher
 
 TERMINAL_SECONDS, LOG_SECONDS = 1, 15
 LABEL_WIDTH = 48
 STATUSES = ("running", "pending", "paused", "stopped", "finished", "diverged", "failed")
+
+
+def cells_table(statuses: dict[tuple[str, str], list[str]], records: Sequence[Record], varied: Sequence[str]) -> Table:
+    """A row for each task and plane: its best trial so far, and how many trials have each status."""
+    best = {(r.cell.task, r.cell.plane): r for r in reversed(ranked(r for r in records if r.eligible))}
+    shown = [s for s in STATUSES if s in STATUSES[:5] or any(s in cell for cell in statuses.values())]
+
+    def leader(record: Record | None) -> str:
+        if record is None:
+            return "-"
+        return textwrap.shorten(
+            f"{record.best().score:.3f} {assignments(record.label(varied))}", LABEL_WIDTH, placeholder=" ..."
+        )
+
+    rows = [[*cell, leader(best.get(cell)), *map(own.count, shown)] for cell, own in statuses.items()]
+    return table(["task", "plane", "best", *shown], rows)
 
 
 class Progress:
@@ -41,25 +59,14 @@ class Progress:
 
     def _show(self) -> None:
         self.shown = time.monotonic()
-        cells = self.dispatcher.cells
-        counts = {cell: Counter[str](record.status for record in records) for cell, records in cells.items()}
-        total = sum(counts.values(), Counter[str]())
-        statuses = [status for status in STATUSES if total[status] or status in STATUSES[:5]]
+        cells, varied = self.dispatcher.cells, self.dispatcher.folder.description.varied
+        records = [record for trials in cells.values() for record in trials]
         if self.live:
-            rows = [
-                [cell.task, cell.plane, self._best(records), *(counts[cell][status] for status in statuses)]
-                for cell, records in cells.items()
-            ]
-            self.live.update(Group(table(["task", "plane", "best", *statuses], rows), self._timing()), refresh=True)
+            statuses = {(cell.task, cell.plane): [str(r.status) for r in trials] for cell, trials in cells.items()}
+            self.live.update(Group(cells_table(statuses, records, varied), self._timing()), refresh=True)
         else:
-            say(f"{self._timing()}; trials: {', '.join(f'{total[s]} {s}' for s in statuses if total[s])}")
-
-    def _best(self, records: list[Record]) -> str:
-        best = max((record for record in records if record.eligible), key=Record.merit, default=None)
-        if best is None:
-            return "-"
-        label = assignments(best.label(self.dispatcher.folder.description.varied))
-        return f"{best.best().score:.3f} {textwrap.shorten(label, LABEL_WIDTH, placeholder=' ...')}"
+            total = Counter[str](record.status for record in records)
+            say(f"{self._timing()}; trials: {', '.join(f'{total[s]} {s}' for s in STATUSES if total[s])}")
 
     def _epochs_done(self) -> int:
         saved = sum(len(record.epochs) - record.shared_epochs for record in self.dispatcher.records.values())

@@ -32,7 +32,7 @@ from trainables.results import STATE, WEIGHTS
 
 CONFIG, EXAMS, SCRATCH = "config.yaml", "exams.parquet", ".scratch"
 WRITTEN = (CONFIG, "trials", "trials.csv", "epochs.csv", "splits.csv", "summary.json", "export", SCRATCH)
-WRITTEN += ("report.html", "report", "optuna.db", "tensorboard", "roi")
+WRITTEN += ("report.html", "optuna.db", "tensorboard", "roi")
 BUSY = "another kneetune command is working in this run folder; see `kneetune status` and `kneetune cancel`"
 LABEL = "label."  # before a task's name in exams.parquet
 

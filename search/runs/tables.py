@@ -7,33 +7,29 @@ from search.runs.folder import RunFolder
 from search.runs.record import Record
 from trainables.results import Epoch
 
+NAMING = ("trial", "task", "plane")
 
-def write_trial_tables(folder: RunFolder, records: Sequence[Record]) -> None:
-    varied = folder.description.varied
-    records = sorted(records, key=lambda r: (r.cell.name, list(map(_sortable, r.varied(varied).values()))))
-    by_slice = any(record.settings.sample == "slice" for record in records)
-    figures = [name for name in Epoch.model_fields if name != "slice_score" or by_slice]
-    naming = ["trial", "task", "plane", *varied]
 
-    def name(record: Record) -> list[object]:
-        return [record.key, record.cell.task, record.cell.plane, *record.varied(varied).values()]
-
+def trials_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list[str], list[list[object]]]:
     def outcome(record: Record) -> list[object]:
         best = [record.best().epoch, record.best().score] if record.eligible else [None, None]
         return [record.status, len(record.epochs), *best, record.default, record.error]
 
-    _write(
-        folder,
-        "trials.csv",
-        [*naming, "status", "epochs_run", "best_epoch", "score", "default", "error"],
-        [[*name(record), *outcome(record)] for record in records],
-    )
-    _write(
-        folder,
-        "epochs.csv",
-        [*naming, *figures],
-        [[*name(r), *(getattr(epoch, figure) for figure in figures)] for r in records for epoch in r.epochs],
-    )
+    header = [*NAMING, *varied, "status", "epochs_run", "best_epoch", "score", "default", "error"]
+    return header, [[*name, *outcome(record)] for name, record in _named(records, varied)]
+
+
+def write_trial_tables(folder: RunFolder, records: Sequence[Record]) -> None:
+    varied = folder.description.varied
+    _write(folder, "trials.csv", *trials_table(records, varied))
+    by_slice = any(record.settings.sample == "slice" for record in records)
+    figures = [name for name in Epoch.model_fields if name != "slice_score" or by_slice]
+    rows = [
+        [*name, *(getattr(epoch, figure) for figure in figures)]
+        for name, record in _named(records, varied)
+        for epoch in record.epochs
+    ]
+    _write(folder, "epochs.csv", [*NAMING, *varied, *figures], rows)
 
 
 def write_splits_table(folder: RunFolder) -> None:
@@ -41,6 +37,13 @@ def write_splits_table(folder: RunFolder) -> None:
     folds = [fold if fold >= 0 else None for fold in exams["fold"]]
     rows = zip(exams.index, exams["patient"], exams["split"], folds, strict=True)
     _write(folder, "splits.csv", ["id", "patient", "split", "fold"], [list(row) for row in rows])
+
+
+def _named(records: Sequence[Record], varied: Sequence[str]) -> list[tuple[list[object], Record]]:
+    named: list[tuple[list[object], Record]] = [
+        ([r.key, r.cell.task, r.cell.plane, *r.varied(varied).values()], r) for r in records
+    ]
+    return sorted(named, key=lambda pair: (pair[1].cell.name, [_sortable(value) for value in pair[0][len(NAMING) :]]))
 
 
 def _sortable(value: object) -> tuple[bool, object]:

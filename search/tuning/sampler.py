@@ -36,7 +36,7 @@ class Sampler:
     distributions: dict[str, BaseDistribution] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.distributions = {path: _distribution(dimension) for path, dimension in self.space.walk()}
+        self.distributions = distributions_of(self.space)
 
     def propose(self, records: Sequence[Record], seconds_left: float) -> list[Record]:
         """The cell's next trials; none once it has enough, or nothing new would fit."""
@@ -84,6 +84,10 @@ class Sampler:
 
 def new_study(record: Record, **options: Any) -> optuna.Study:
     return optuna.create_study(direction="maximize" if direction(record.objective) > 0 else "minimize", **options)
+
+
+def distributions_of(space: Space) -> dict[str, BaseDistribution]:
+    return {path: _distribution(dimension) for path, dimension in space.walk()}
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:

@@ -1,0 +1,99 @@
+"""Whole searches on the demo and on public data, each against what it should reach.
+
+python -m benchmarks.studies [NAME ...]     # all of them take about 80 minutes on 2 cores
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import yaml
+
+from search.config.load import built_in_spaces
+
+RUN = Path(__file__).resolve().parents[1] / "search" / "run.py"
+OUT = Path("runs/acceptance")
+
+
+def search(name, data, keys):
+    """A fresh run. Returns its summary, and its minutes as a whole process."""
+    source = Path(os.environ.get("KNEETUNE_TEST_DATA", "")) / (data or "")
+    if data and not source.exists():
+        sys.exit(f"Set KNEETUNE_TEST_DATA to a folder that holds {data}.")
+    shutil.rmtree(OUT / name, ignore_errors=True)
+    started = time.monotonic()
+    arguments = [f"out={OUT / name}", "cluster=none", *[f"data={source}"] * bool(data), *keys.split()]
+    subprocess.run([sys.executable, RUN, *arguments], check=True)
+    return json.loads((OUT / name / "summary.json").read_text()), (time.monotonic() - started) / 60
+
+
+def demos():
+    for space in built_in_spaces():
+        _, minutes = search(f"demo-{space}", None, f"space={space}")
+        yield f"the demo of {space} in at most 5 minutes: {minutes * 60:.0f} s", minutes <= 5
+
+
+def adrenal():
+    # The gland fills only the middle of its 64³ volume. A small pretrained network leaves time for folds, which the
+    # declared tuning split (22 positives) is too small to choose without.
+    keys = """
+        space=augmentation trial.backbone=test_resnet.r160_in1k trial.pooling=feature_max
+        trial.centre_slices=40 trial.slices=5 trial.centre_crop=0.75 trial.image_size=48
+        trial.epochs=6 trial.batch_size=16 trial.lr=1e-2 trial.weight_decay=0 trial.schedule=cosine
+        trial.warmup_steps=40 folds=4 asha.first_rung=1 asha.factor=3
+    """
+    summary, _ = search("adrenal", "adrenalmnist3d_64.npz", keys)
+    test, effort = summary["tasks"]["label"]["test"], summary["search"]
+    share = effort["epochs_run"] / effort["epochs_without_stopping"]
+    yield f"63 trials: {sum(effort['trials'].values())}", sum(effort["trials"].values()) == 63
+    yield f"at least 250 test exams: {test['exams']}", test["exams"] >= 250
+    yield f"test AUC at least 0.85: {test['auc']:.3f}", test["auc"] >= 0.85
+    yield f"at most half of the grid's epochs: {share:.0%}", share <= 0.5
+
+
+def joint():
+    test = search("joint", "knee_xray", "space=joint budget=20m")[0]["tasks"]["oa"]["test"]
+    yield f"test AUC at least 0.89 on {test['exams']} exams: {test['auc']:.3f}", test["auc"] >= 0.89
+
+
+def recovery():
+    space = yaml.safe_load(built_in_spaces()["joint"].read_text())
+    space["trial"] |= {"optimizer": "sgd", "lr": 1e-5, "depth": "B4-B5"}
+    OUT.mkdir(parents=True, exist_ok=True)
+    (OUT / "bad_default.yaml").write_text(yaml.safe_dump(space, sort_keys=False))
+    summary, _ = search("recovery", "knee_xray", f"space={OUT / 'bad_default.yaml'} trials=10 trial.epochs=5")
+    gain = summary["tasks"]["oa"]["comparisons"]["default"]["test"]
+    yield f"better than a bad default, on test: {gain['difference']:+.3f}", gain["interval"][0] > 0
+
+
+def depth():
+    keys = "space=finetune_depth trial.epochs=6 trial.batch_size=16 trial.lr=1e-4 scheduler=none"
+    rows = search("depth", "knee_xray", keys)[0]["tasks"]["oa"]["table"]
+    yield f"a row for each of five depths: {len(rows)}", len(rows) == 5
+
+
+def hippocampus():
+    keys = """
+        space=segmentation vary.activation=[sigmoid,softmax]
+        trial.epochs=8 trial.batch_size=16 trial.lr=3e-3 trial.schedule=cosine
+    """
+    summary, minutes = search("hippocampus", "hippocampus", keys)
+    dice = summary["tasks"]["mask"]["test"]["dice"]
+    yield f"test Dice at least 0.87: {dice:.3f}", dice >= 0.87
+    yield f"in at most 30 minutes: {minutes:.1f}", minutes <= 30
+
+
+def main():
+    studies = {study.__name__: study for study in (demos, adrenal, joint, recovery, depth, hippocampus)}
+    checks = [check for name in sys.argv[1:] or studies for check in studies[name]()]
+    for check, passed in checks:
+        print(f"{'ok' if passed else 'FAILED':8}{check}")
+    return int(not all(passed for _, passed in checks))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# What `ray up` runs on each node:  node.sh install [PACKAGE ...] | head STORAGE | worker
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Even with statistics off, Ray sends one report, so it is given a closed local port to send it to.
+export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9
+export RAY_enable_autoscaler_v2=0  # the newer autoscaler never starts workers on machines of one's own
+export RAY_ENABLE_RECORD_ACTOR_TASK_LOGGING=1  # gives each trial its own log in the dashboard
+export NO_ALBUMENTATIONS_UPDATE=1 HF_HUB_DISABLE_TELEMETRY=1
+export PATH="$PWD/.venv/bin:$PATH"
+unset OMP_NUM_THREADS  # `ray up` sets it to 1
+common=(--object-store-memory=500000000)  # images and checkpoints are files
+
+case "$1" in
+install)
+    wanted=$(cat pyproject.toml constraints.txt <(echo "${@:2}") | sha256sum)
+    if [[ "$(cat .installed 2>/dev/null)" != "$wanted" ]]; then
+        python=$(command -v python3.11 python3.12 python3.13 | head -n 1 || true)
+        [[ -x .venv/bin/python ]] || "${python:?Python 3.11, 3.12 or 3.13 is needed on every node}" -m venv .venv
+        .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable . "${@:2}"
+        echo "$wanted" > .installed
+    fi
+    # `ray down` and `ray attach` look for ray on the PATH.
+    line="export PATH=\"$PWD/.venv/bin:\$PATH\""
+    grep -qxF "$line" ~/.bashrc 2>/dev/null || echo "$line" >> ~/.bashrc
+    ;;
+head)
+    echo "$2" > storage
+    ray stop
+    ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml "${common[@]}"
+    ;;
+worker)
+    ray stop
+    ray start --address="$RAY_HEAD_IP:6379" "${common[@]}"
+    ;;
+esac
