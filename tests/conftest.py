@@ -12,6 +12,7 @@ from trainables.device import configure_process
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["KNEETUNE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["RAY_ADDRESS"] = "local"  # never a cluster that this account has launched
     configure_process(1)
 
 

@@ -72,7 +72,7 @@ class Classification:
 
     def evaluate(self, model: torch.nn.Module, fold: int, epoch: int, device: Device) -> Evaluation:
         rows, settings = np.flatnonzero(self.usable & (self.fold == fold)), self.spec.settings
-        logits = infer(model, (self.views[row] for row in rows), settings, device)
+        logits = infer(model, (self.views[row] for row in rows.tolist()), settings, device)
         sample_rows, sample_logits = np.repeat(rows, list(map(len, logits))), np.concatenate(logits)
         targets = weighted_targets(self.labels, np.flatnonzero(self.usable & (self.fold != fold)))[sample_rows]
         loss = float(self.loss(torch.from_numpy(sample_logits), torch.from_numpy(targets)))

@@ -147,7 +147,7 @@ def _cloud_head(config: Tree) -> tuple[str | None, Tree]:
     except Exception as error:  # each cloud's library has its own kinds
         if not (isinstance(error, RuntimeError) and "not found" in str(error)):
             raise UserError(
-                f"the cluster '{config['cluster_name']}' cannot be looked up ({error}); cluster=none runs on this machine"
+                f"the cluster '{config['cluster_name']}' cannot be looked up ({error}); cluster=none runs without it"
             ) from error
     # It was taken down. Without Ray's cached config, no later command asks the cloud again.
     if cached := config["provider"].get("_config_cache_path"):

@@ -45,9 +45,7 @@ def joined_ray(address: str, say: Callable[[str], None]) -> Iterator[tuple[str |
             time.sleep(1)
         alive = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
         if len(alive) < expected:
-            say(
-                f"Only {len(alive)} of {expected} nodes are up. The others are used if they join; `ray monitor` says why not."
-            )
+            say(f"Only {len(alive)} of {expected} nodes are up. The others are used if they join; see `ray monitor`.")
         dashboard = context.dashboard_url and f"http://{context.dashboard_url.removeprefix('http://')}"
         yield dashboard, f"on the cluster's nodes {', '.join(sorted(alive))}"
     finally:

@@ -48,8 +48,10 @@ def score_masks(model: SegmentationModel, exams: Exams, groups: np.ndarray, tabl
     survey(masks.as_exams(), [plane])  # every mask is checked before any exam is segmented
     figures = []
     for exam, mask, image in _segmented(model, exams):
-        pair = (to_classes(one, values) for one in (image.grid.to_stack(mask), masks.load(exam, plane, image)))
-        figures.append(compare(*pair, len(values), image.spacing))
+        predicted, truth = (
+            to_classes(one, values) for one in (image.grid.to_stack(mask), masks.load(exam, plane, image))
+        )
+        figures.append(compare(predicted, truth, len(values), image.spacing))
     rows = ([None if np.isnan(value) else value for value in one.ravel()] for one in figures)
     header = ["id", *output_names(list(model.labels))]
     write_csv(table, header, ([id, *row] for id, row in zip(exams.ids, rows, strict=True)))

@@ -52,7 +52,7 @@ def evaluate(export: str, options: Evaluate) -> int:
         if not any(exam.mask for exam in exams.rows):
             raise UserError(f"{exams.path}: has no masks to score against; a manifest takes a 'mask' column")
         exams = replace(exams, rows=[exam for exam in exams.rows if exam.mask])
-        found, tasks = model.examine(exams), []
+        found, tasks = model.examine(exams), list[str]()
         _claim(out, export, exams, "exams.csv")
         scores[MASK_TASK] = score_masks(model, exams, find_groups(exams, found), out / "exams.csv")
         _note(model.unfamiliar(exams, found), out / "exams.unfamiliar.txt")

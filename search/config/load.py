@@ -23,6 +23,7 @@ DEMO: Tree = {
     },
 }
 SEGMENTATION_DEMO: Tree = {"trial": {"unet_width": 8, "epochs": 4, "lr": 1e-2}}
+PAPERS_SPLITS = ["folds", "split"]  # under `paper`, they stand in for those keys where protocol=paper
 # What a run takes from its base, so that its cells and splits are the same.
 INHERITED = (
     "data",
@@ -71,7 +72,7 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
     if not (typed.get("data") or space.get("data")):
         demo = merge(_demo(space, typed), own_demo)
     tree = merge(space, demo)
-    paper = {key: _section(tree, "paper").pop(key) for key in ("folds", "split") if key in _section(tree, "paper")}
+    paper = {key: _section(tree, "paper").pop(key) for key in PAPERS_SPLITS if key in _section(tree, "paper")}
     if str(merge(tree, typed).get("protocol")).lower() == "paper" and not base:
         tree = merge(tree, paper)
     vary = _vary(_section(tree, "vary"), _section(typed, "vary"))
@@ -126,7 +127,7 @@ def _read_space(path: Path) -> tuple[Tree, Tree]:
     try:
         demo, paper = _section(tree, "demo"), dict(_section(tree, "paper"))
         tree.pop("demo", None)
-        splits = {key: paper.pop(key) for key in ("folds", "split") if key in paper}
+        splits = {key: paper.pop(key) for key in PAPERS_SPLITS if key in paper}
         for variant in (tree, merge(tree, demo), merge(tree, splits)):
             _check(variant | {"paper": paper, "vary": checked(_section(variant, "vary"))})
     except UserError as error:

@@ -36,7 +36,7 @@ def write_export(folder: Path, choices: dict[str, Choice], summary: Summary) -> 
         winners = list({winner: None for choice in choices.values() for winner in choice.winners})
         for winner in winners:
             content = _model_file(winner, summary, draft)
-            unused = {"trial": content.trial.foreign(), "labels": not content.labels}
+            unused: dict[str, Any] = {"trial": content.trial.foreign(), "labels": not content.labels}
             values = content.model_dump(mode="json", exclude={key: value for key, value in unused.items() if value})
             _write(draft / f"{winner.record.cell.name}.yaml", values, "One network", summary.demo)
         if winners[0].run.description.procedure.roi.segmenter:

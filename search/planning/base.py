@@ -12,7 +12,7 @@ from trainables.settings import Cell, Settings
 
 
 def inherit_splits(exams: Exams, config: Config) -> Exams:
-    """Exams that the base has seen keep their split, so that none that it trained or chose on can become a test exam."""
+    """Exams that the base has seen keep their split, so none that it trained or chose on becomes a test exam."""
     run = RunFolder(str(config.base))
     procedure = run.description.procedure
     if procedure.protocol != config.protocol:

@@ -142,7 +142,7 @@ class Plan:
     def _base(self, cell: Cell) -> Settings:
         pinned = {} if self.config.base else self.config.per_plane.get(cell.plane, {})
         epochs = {"epochs": self.fitted_epochs[cell.name]} if cell.name in self.fitted_epochs else {}
-        return Settings(**self.recipes.get(cell, self.config.trial).model_dump() | pinned | epochs)
+        return Settings.model_validate(self.recipes.get(cell, self.config.trial).model_dump() | pinned | epochs)
 
     def space(self, cell: Cell) -> Space:
         config = self.config

@@ -47,9 +47,8 @@ def show_results(summary: Summary, folder: Path, demo_data: Path | None = None) 
         say(note)
     exams = shlex.quote(str(demo_data if masks else demo_data / "valid")) if demo_data else "PATH"
     say(f"\nReport: {folder / 'report.html'}\nExport: {folder / 'export'}")
-    say(
-        f"Next:   kneetune predict {shlex.quote(str(folder / 'export'))} data={exams} out={'masks' if masks else 'predictions.csv'}"
-    )
+    out = "masks" if masks else "predictions.csv"
+    say(f"Next:   kneetune predict {shlex.quote(str(folder / 'export'))} data={exams} out={out}")
 
 
 def show_evaluation(scores: dict[str, AnyScores], unlabelled: Sequence[str], path: Path) -> None:

@@ -31,8 +31,10 @@ from trainables.files import link_or_copy, remove, replacing, write_text
 from trainables.results import STATE, WEIGHTS
 
 CONFIG, EXAMS, SCRATCH = "config.yaml", "exams.parquet", ".scratch"
-WRITTEN = (CONFIG, "trials", "trials.csv", "epochs.csv", "splits.csv", "summary.json", "export", SCRATCH)
-WRITTEN += ("report.html", "optuna.db", "tensorboard", "roi")
+WRITTEN = (
+    CONFIG, SCRATCH, "trials", "trials.csv", "epochs.csv", "splits.csv", "summary.json", "export", "report.html",
+    "optuna.db", "tensorboard", "roi",
+)  # fmt: skip
 BUSY = "another kneetune command is working in this run folder; see `kneetune status` and `kneetune cancel`"
 LABEL = "label."  # before a task's name in exams.parquet
 

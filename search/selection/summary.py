@@ -153,7 +153,7 @@ class _Assessor:
 
     def _configs(self) -> list[list[Candidate]]:
         """The kept trials of each config of the comparison studies, in the order of their spaces."""
-        configs = []
+        configs: list[list[Candidate]] = []
         for run in (run for run in self.pool.runs if run.description.compare):
             space = Space(run.description.config["vary"])
             found: dict[Any, list[Candidate]] = defaultdict(list)

@@ -7,7 +7,7 @@ end of the budget. A promotion and a restart are therefore the same thing: a new
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,7 +40,7 @@ class Course:
     trials: Sequence[Record]
     ladders: dict[Cell, Ladder]
     spec_of: Callable[[Record], TrialSpec]
-    proposers: dict[Cell, Proposer] = field(default_factory=dict)  # where trials are sampled
+    proposers: Mapping[Cell, Proposer] = field(default_factory=dict)  # where trials are sampled
     deadline: float = math.inf  # on the monotonic clock
     open_cells: int | None = None  # the most that may be under way at once, to bound the disk
     views: Sequence[Callable[[Sequence[Record]], None]] = ()  # besides the tables
@@ -80,7 +80,9 @@ class Dispatcher:
         self.ready[record.cell].remove(record)
         record.status, self.unsaved[record.key] = "running", []
         self.write_views()
-        return Leg(spec, checkpoint and self.folder.place(checkpoint), record.name(self.folder.description.varied))
+        return Leg(
+            spec, self.folder.place(checkpoint) if checkpoint else None, record.name(self.folder.description.varied)
+        )
 
     def report(self, key: str, result: EpochResult) -> bool:
         """Note an epoch. Returns whether the leg goes on; if not, a `commit` must follow."""

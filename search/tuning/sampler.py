@@ -7,6 +7,7 @@ state of its own to lose, and a resumed search proposes what an uninterrupted on
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import optuna
@@ -73,7 +74,7 @@ class Sampler:
         for attempt, sampler in enumerate([guided] * GUIDED + [optuna.samplers.RandomSampler(seed)] * (TRIES - GUIDED)):
             study.sampler = sampler
             trial = study.ask()
-            record = self.record_of(self.space.sample(lambda path, dimension, t=trial: _suggest(t, path, dimension)))
+            record = self.record_of(self.space.sample(partial(_suggest, trial)))
             if self.effect_of(record.settings) not in seen and self.fits(record, records, seconds_left):
                 record.number = len(records)
                 return record

@@ -22,6 +22,12 @@ def test_a_version_1_export_predicts_what_it_did():
     assert kneetune.load(V1 / "export").predict_exam(exam)["acl"] == pytest.approx(0.5729616, abs=1e-4)
 
 
+def test_a_version_1_run_has_a_report_and_a_status(tmp_path):
+    run = shutil.copytree(V1, tmp_path / "run")
+    assert main(["report", str(run)]) == main(["status", str(run)]) == 0
+    assert "The answer" in (run / "report.html").read_text()
+
+
 def test_a_version_1_run_opens_whole_and_keeps_its_trial_keys(tmp_path):
     run = shutil.copytree(V1, tmp_path / "run")
     (record,) = RunFolder(run).records()

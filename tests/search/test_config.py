@@ -118,6 +118,20 @@ def test_sharing_a_machine(machine, wanted, trials, expected):
     assert replace(share_out([machine], wanted, trials, memory=2**31), memory=0) == expected
 
 
+@pytest.mark.parametrize(
+    ("need", "trials", "expected"),
+    [
+        (0.3, 63, Share(2, 0.3333, 9)),
+        (0.01, 63, Share(1, 0.125, 24)),
+        (0.01, 5, Share(4, 0.5, 5)),
+        (1.2, 63, Share(4, 1, 3)),
+    ],
+)
+def test_gpus_are_shared_by_what_a_trial_needs_and_a_head_without_one_runs_none(need, trials, expected):
+    machines = [Machine(4, 0, 2**36), Machine(8, 1, 2**36), Machine(16, 2, 2**36)]
+    assert share_out(machines, Resources(), trials, 2**31, need) == expected
+
+
 @pytest.mark.parametrize("wanted", [Resources(gpus=0.5), Resources(cpus=9)])
 def test_a_request_that_could_never_start_is_refused(wanted):
     with pytest.raises(UserError, match="was asked for"):

@@ -127,3 +127,13 @@ def test_a_lost_leg_is_issued_again_but_not_for_ever(tmp_path):
         dispatcher.lose_leg(leg.spec.key, "killed")
     assert len(keys) == 4
     assert dispatcher.records[keys[0]].error == "its worker was lost 4 times: killed"
+
+
+def test_cells_take_turns_where_the_disk_holds_only_one(tmp_path):
+    made_up = run(tmp_path / "narrow", lambda spec, epoch: 1, ["a", "b"])
+    dispatcher, tasks = made_up.dispatcher(open_cells=1), []
+    while leg := dispatcher.start_leg():
+        tasks.append(leg.spec.cell.task)
+        made_up.run_leg(dispatcher, leg)
+    assert tasks == sorted(tasks)
+    assert outcome(dispatcher) == outcome(run(tmp_path / "wide", lambda spec, epoch: 1, ["a", "b"]).play())

@@ -11,8 +11,13 @@ from contextlib import suppress
 import pandas as pd
 import psutil
 import pytest
+import requests
+from moto.server import ThreadedMotoServer
 
+from search.cli import main
+from search.runs.storage import Storage
 from tests.support import GRID, ONE_TRIAL, TINY, command, epochs_of, summary_of
+from trainables.errors import UserError
 
 
 def wait_for(condition, seconds=180):
@@ -40,7 +45,7 @@ def kill_a_worker(driver):
     return False
 
 
-def test_a_search_survives_ctrl_c_a_killed_worker_and_a_killed_driver_unchanged(finished_run, phantoms, tmp_path):
+def test_a_search_survives_every_way_of_ending_it_unchanged(finished_run, phantoms, tmp_path, capsys):
     """The expected run trained its trials one by one without Ray, so this shows reused workers to be clean too."""
     arguments = command(f"data={phantoms}", f"out={tmp_path}", *TINY, *GRID)
 
@@ -51,12 +56,17 @@ def test_a_search_survives_ctrl_c_a_killed_worker_and_a_killed_driver_unchanged(
         assert driver.poll() is None, driver.stderr.read()
         return driver, driver.children(recursive=True)
 
-    for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)):
-        driver, children = after_more_trials(2)
-        driver.send_signal(number)
+    for number, code in ((signal.SIGINT, 130), ("cancel", 130), (signal.SIGKILL, -signal.SIGKILL)):
+        driver, children = after_more_trials(1)
+        if number == "cancel":  # it sends SIGTERM
+            assert main(["status", str(tmp_path)]) == main(["cancel", str(tmp_path)]) == 0
+            assert re.search(r": running\..*acl +axial +0\.\d+.*is cancelled", capsys.readouterr().out, re.DOTALL)
+        else:
+            driver.send_signal(number)
         assert driver.wait(120) == code
         wait_for(lambda children=children: not any(map(alive, children)))
-        assert not (tmp_path / "summary.json").exists()
+        assert main(["status", str(tmp_path)]) == 0
+        assert "not running, with" in capsys.readouterr().out
 
     driver, _ = after_more_trials(1)
     wait_for(lambda: kill_a_worker(driver))
@@ -88,21 +98,83 @@ def test_a_search_stays_on_loopback_and_records_a_diverged_trial(phantoms, tmp_p
     assert trials[["status", "epochs_run"]].to_numpy().tolist() == [["finished", 2], ["diverged", 1]]
 
 
-def test_fractional_gpus_are_packed_and_a_failing_trial_fails_alone(phantoms, tmp_path):
-    """On one logical GPU, with a trial whose cached labels are gone."""
-    script = f"""
-from search.planning.inputs import Inputs
+PACKED = """
+import dataclasses, sys, torch
+from search import job
 from search.cli import main
 from search.cluster.resources import Machine
-Machine.this = classmethod(lambda cls: cls(cpus=2, gpus=1, memory=2**34))
-spec = Inputs.spec
-Inputs.spec = lambda self, r: spec(self, r).model_copy(update={{"targets": "gone"}} if r.settings.augment_p else {{}})
-raise SystemExit(main({["search", f"data={phantoms}", f"out={tmp_path}", *TINY, *GRID, "vary.augment_p=[0,1]", "resources.gpus=0.5"]}))
-"""  # noqa: E501
+from search.tuning import experiment
+from trainables.probe import Pace
+
+class Hungry(experiment.Worker):
+    def _begin(self):
+        p = self.leg.spec.settings.augment_p
+        with open(LOG, "a") as file:
+            print(p, self.gpus, self.leg.spec.settings.batch_size, file=file)
+        if p == 0.1:
+            raise ZeroDivisionError("a fault of its own")
+        if p > self.gpus or p == 1:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return super()._begin()
+
+LOG = sys.argv[1]
+experiment.Worker = Hungry
+job.pace = lambda work, gpu: Pace(1, 1, gpu_share=0.22)
+Machine.this = classmethod(lambda cls: cls(cpus=4, gpus=1, memory=2**35))
+raise SystemExit(main(["search", *sys.argv[2:]]))
+"""
+
+
+def test_a_gpu_is_shared_by_measured_memory_and_only_a_lack_of_it_is_retried(phantoms, tmp_path):
+    """On one logical GPU. Here a trial needs the share of it that its augment_p says, and 0.1 fails outright."""
+    arguments = [a for a in TINY if not a.startswith("resources")] + [f"data={phantoms}", f"out={tmp_path / 'run'}"]
+    arguments += ["tasks=[acl]", "planes=[axial]", "vary.augment_p=[0,0.1,0.4,1]", "scheduler=none", "trial.epochs=1"]
     terminal = os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "120"}  # for the live view
-    done = subprocess.run([command()[0], "-c", script], capture_output=True, text=True, timeout=300, env=terminal)
+    script = [command()[0], "-c", PACKED, tmp_path / "legs", *arguments]
+    done = subprocess.run(script, capture_output=True, text=True, timeout=300, env=terminal)
     assert re.search(r"acl +axial +0\.\d+ augment_p=0", done.stdout), done.stderr
     assert done.returncode == 1, done.stderr
-    assert "2 at a time, each with 1 CPU and 0.5 GPU" in done.stdout
-    assert "2 × FileNotFoundError" in done.stdout
-    assert summary_of(tmp_path)["search"]["trials"] == {"failed": 2, "finished": 2}
+    assert "4 at a time, each with 1 CPU and 0.25 GPU" in done.stdout
+    assert "1 × ZeroDivisionError" in done.stdout
+    assert "1 × OutOfMemoryError" in done.stdout
+    assert sorted((tmp_path / "legs").read_text().splitlines()) == [
+        "0.0 0.25 8", "0.1 0.25 8", "0.4 0.25 8", "0.4 0.5 8", "1.0 0.25 8", "1.0 0.5 8", "1.0 1.0 8",
+    ]  # fmt: skip
+    assert summary_of(tmp_path / "run")["search"]["trials"] == {"failed": 2, "finished": 2}
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """An S3 server on loopback, with made-up keys."""
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    address = "http://{}:{}".format(*server.get_host_and_port())
+    for name, value in {"ENDPOINT_URL": address, "ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    requests.put(f"{address}/knees").raise_for_status()
+    yield "s3://knees/kneetune"
+    server.stop()
+
+
+def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_run, phantoms, tmp_path, bucket):
+    arguments = command(f"data={phantoms}", f"out={tmp_path / 'run'}", f"storage={bucket}", *TINY, *GRID)
+    driver = psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: len(list(tmp_path.glob("run/trials/*/record.json"))) >= 6 or driver.poll() is not None)
+    assert driver.poll() is None, driver.stderr.read()
+    children = driver.children(recursive=True)
+    driver.kill()
+    wait_for(lambda: not any(map(alive, children)))
+    shutil.rmtree(tmp_path / "run")
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert re.search(r"Brought back [5-9] trials", done.stdout)
+    assert summary_of(tmp_path / "run") == summary_of(finished_run)
+    stored = Storage(bucket).sizes("runs")
+    mirrored = {name.partition("/")[2]: size for name, size in stored.items()}
+    files = [file for file in (tmp_path / "run").rglob("[!.]*") if file.is_file()]
+    assert mirrored == {str(file.relative_to(tmp_path / "run")): file.stat().st_size for file in files}
+    assert not Storage(bucket).sizes("scratch")
+    with pytest.raises(UserError, match="storage: s3://missing cannot be used"):
+        Storage("s3://missing").check()

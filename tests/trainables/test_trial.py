@@ -91,7 +91,7 @@ def test_each_epoch_is_augmented_afresh(phantoms, monkeypatch):
     [
         {"augment_p": 0.0}, {"lr": 1e-4}, {"weight_decay": 0.5}, {"optimizer": "sgd"}, {"optimizer": "adamw"},
         {"schedule": "cosine"}, {"warmup_steps": 5}, {"batch_size": 4}, {"pooling": "feature_max"},
-        {"pooling": "attention"}, {"optimizer": "rmsprop"}, {"head": "mlp"}, {"head_lr_factor": 5.0}, {"depth": "B3-B5"},
+        {"pooling": "attention"}, {"optimizer": "rmsprop"}, {"head": "mlp"}, {"head_lr_factor": 5}, {"depth": "B5"},
         {"frozen_share": 0.5}, {"weight_averaging": 1.0}, {"augmentation": "reduced"}, {"augmentation": "geometric"},
         {"augmentation": "flip"}, {"slice_input": "adjacent"}, {"sample": "slice"}, {"sections": 2},
         {"backbone": "test_vit"}, {"slices": 2}, {"centre_slices": 2}, {"slice_ranges": "1-1/2"}, {"centre_crop": 0.8},

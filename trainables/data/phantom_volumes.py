@@ -45,7 +45,7 @@ def draw_mask(shape: tuple[int, int, int], random: np.random.Generator) -> np.nd
     axes = [np.linspace(-reach, reach, n, dtype=np.float32) for reach, n in zip((0.6, 1, 1), shape, strict=True)]
     pose = Rotation.from_rotvec(random.uniform(-0.15, 0.15, 3)).as_matrix() * random.uniform(0.9, 1.1)
     grids = np.meshgrid(*axes, indexing="ij", sparse=True)
-    across, down, back = (sum(float(w) * g for w, g in zip(row, grids, strict=True)) for row in pose)
+    across, down, back = (a * grids[0] + b * grids[1] + c * grids[2] for a, b, c in pose.tolist())
     down = down + random.uniform(-0.1, 0.1)
     mask = np.zeros(shape, np.uint8)
     for bone, cartilage, away, width in ((1, 2, -down, 0.55), (3, 4, down, 0.65)):

@@ -57,7 +57,7 @@ def ranged_slices(count: int, text: str) -> list[int]:
 def field_of(stack: Stack, framing: Framing) -> float | None:
     """The millimetres that the prepared square spans. `field_mm` never crops: a wider exam is shrunk."""
     if framing.field_mm and stack.spacing:
-        return max(framing.field_mm, float((stack.voxels.shape[1:] * stack.pixel_size).max()))
+        return max(framing.field_mm, float((stack.pixel_size * stack.voxels.shape[1:]).max()))
     return framing.crop_mm
 
 

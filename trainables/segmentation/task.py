@@ -34,7 +34,7 @@ class Segmentation:
         spec, settings = self.spec, self.spec.settings
         distances = spec.objective != "dice" or epoch in (*spec.rungs, settings.epochs)
         values, losses = [], []
-        for row in np.flatnonzero(self.fold == fold):
+        for row in np.flatnonzero(self.fold == fold).tolist():
             truth, (coded,), chunks, done = self.masks.truth(row), self.coded[row], [], 0
             for z in outputs(model, self.views[row][0], settings, device):
                 losses.append(self.loss(z, device.send(coded[done : done + len(z)].copy())))

@@ -1,0 +1,157 @@
+"""A user's day with a cluster. It runs among the hosts of hosts.sh, and prints each step as it passes."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+
+import kneetune
+from tests.support import ROOT, TINY
+from trainables.data.phantoms import write_phantoms
+
+WORK = Path(sys.argv[1])
+ADDRESSES = {"head": "192.0.2.10", "worker": "192.0.2.11", "laptop": "192.0.2.20"}
+CLONE = WORK / "laptop/home/clone"
+KEYS = [key for key in TINY if not key.startswith(("resources", "trial.epochs"))]
+# A trial takes all of a node's CPUs, so each node runs one.
+SEARCH = shlex.join(["python", "search/run.py", "space=mine.yaml", "data=~/knees", "out=runs/a", *KEYS])
+SEARCH += f" resources.cpus={os.cpu_count()} resources.gpus=0"
+STARTED = time.monotonic()
+
+
+def start(host, command):
+    options = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR", "-i", WORK / "key"]
+    script = f"export PATH={Path(sys.executable).parent}:$PATH; cd ~/clone 2>/dev/null; {command}"
+    ssh = ["ssh", *options, f"root@{ADDRESSES[host]}", script]
+    return subprocess.Popen(ssh, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def run(host, command, code=0):
+    process = start(host, command)
+    output = process.communicate(timeout=400)[0]
+    assert process.returncode == code, f"{command} gave {process.returncode}:\n{output}"
+    return output
+
+
+def read_until(process, pattern):
+    seen = ""
+    for line in process.stdout:
+        seen += line
+        if found := re.search(pattern, line):
+            return found
+    raise AssertionError(f"no line matched {pattern}:\n{seen}")
+
+
+def passed(step):
+    print(f"{time.monotonic() - STARTED:4.0f} s  {step}", flush=True)
+
+
+def set_up():
+    """The laptop has a clone, and only the head has the data. The nodes can reach no index, so they are installed."""
+    CLONE.mkdir()
+    for name in ("clusters", "kneetune", "search", "spaces", "trainables"):
+        shutil.copytree(ROOT / name, CLONE / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("constraints.txt", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, CLONE)
+    config = (ROOT / "cluster.yaml").read_text()
+    edits = {", 192.0.2.12": "", "YOUR_USER": "root", "/shared/kneetune": "/mnt/shared/kneetune"}
+    for old, new in edits.items():
+        config = config.replace(old, new)
+    (CLONE / "cluster.yaml").write_text(config)
+    (CLONE / "mine.yaml").write_text(
+        "tasks: [acl]\nvary: {augment_p: {low: 0, high: 1, step: 0.1}}\ntrial: {epochs: 12}"
+    )
+    write_phantoms(WORK / "head/home/knees", train=120, valid=20, size=24, slices=(2, 4))
+    stamp = hashlib.sha256(b"".join((ROOT / n).read_bytes() for n in ("pyproject.toml", "constraints.txt")) + b"\n")
+    for host in ("head", "worker"):
+        (project := WORK / host / "home/kneetune").mkdir()
+        (project / ".venv").symlink_to(sys.prefix)
+        (project / ".installed").write_text(f"{stamp.hexdigest()}  -\n")
+    while any(start(host, "true").wait() for host in ADDRESSES):
+        time.sleep(0.2)
+
+
+def ask(dashboard, path, token=True):
+    """The dashboard's answer to the laptop."""
+    header = '-H "Authorization: Bearer $(cat ~/.ray/auth_token)"' * token
+    return run("laptop", f"curl -s {header} '{dashboard}{path}'")
+
+
+def trials_by_node(dashboard):
+    tasks = json.loads(ask(dashboard, "/api/v0/tasks?limit=1000"))["data"]["result"]["result"]
+    return {
+        task["node_id"]: task
+        for task in tasks
+        if re.fullmatch(r"acl \w+ augment_p=[\d.]+", task["name"]) and task["node_id"]
+    }
+
+
+def main():
+    set_up()
+    run("laptop", "ray up -y cluster.yaml")
+    passed("ray up")
+
+    watching = start("laptop", f"echo pid $$; exec {SEARCH}")
+    pid = read_until(watching, r"pid (\d+)")[1]
+    dashboard = read_until(watching, r"nodes 192.0.2.10, 192.0.2.11. Dashboard: (\S+)")[1]
+    assert "result" not in ask(dashboard, "/api/v0/tasks", token=False)
+    assert "127.0.0.1:8265" in run("head", "ss -ltn 'sport = :8265'")
+    while len(found := trials_by_node(dashboard)) < 2:
+        assert watching.poll() is None, watching.stdout.read()
+        time.sleep(1)
+    task = next(iter(found.values()))
+    assert ": epoch " in ask(dashboard, f"/api/v0/logs/file?actor_id={task['actor_id']}")
+    passed("named trials and their logs, on both nodes")
+
+    run("laptop", f"kill -KILL {pid}")
+    assert re.search(r": running\..*acl +axial", run("laptop", "kneetune status runs/a"), re.DOTALL)
+    assert "is cancelled" in run("laptop", "kneetune cancel runs/a")
+    passed("the search outlived its laptop's process, gave its status, and was cancelled")
+
+    watching = start("laptop", f"echo pid $$; exec {SEARCH}")
+    pid = read_until(watching, r"pid (\d+)")[1]
+    read_until(watching, "Resuming")
+    run("laptop", f"kill -INT {pid}")
+    read_until(watching, "Detached")
+    watching = start("laptop", SEARCH)
+    read_until(watching, "Attaching")
+    while "ray::Worker" not in run("worker", "ps -eo args") and "ray::acl" not in run("worker", "ps -eo args"):
+        time.sleep(0.5)
+    remote = WORK / "head/home/kneetune-runs/runs/a"
+    assert not (remote / "summary.json").exists()
+    os.kill(int((WORK / "worker.pid").read_text()), signal.SIGKILL)
+    output = watching.communicate(timeout=400)[0]
+    assert watching.returncode == 0, output
+    assert "Export: /mnt/home/clone/runs/a/export" in output, output
+    trials = pd.read_csv(CLONE / "runs/a/trials.csv")
+    assert (len(trials), set(trials["status"])) == (33, {"finished", "stopped"})
+    assert (CLONE / "runs/a/report.html").exists() and not (CLONE / "runs/a/exams.parquet").exists()
+    assert len(kneetune.load(CLONE / "runs/a/export").predict(WORK / "head/home/knees/valid")) == 20
+    assert list((WORK / "worker/home/.cache/kneetune/views").iterdir())
+    passed("attached again, lost the worker, and brought back a whole export")
+
+    small = shlex.join([*KEYS, "tasks=[acl]", "planes=[axial]", "trial.augment_p=0", "trial.epochs=1"])
+    output = run("head", f"python ~/kneetune/search/run.py data=~/knees {small} resources.cpus=999", code=2)
+    assert "on the cluster's nodes 192.0.2.10." in output and "the largest machine has" in output, output
+    run("head", "pkill -STOP -x sshd -P 1; (sleep 20; pkill -CONT -x sshd) > /dev/null 2>&1 &")
+    assert "cannot be reached" in run("laptop", SEARCH, code=2)
+    passed("the head joins its own cluster; an impossible request and a silent head are errors")
+
+    run("laptop", "ray down -y cluster.yaml")
+    assert "gcs_server" not in run("head", "ps -eo args")
+    assert "on the cluster" not in run("laptop", "python search/run.py data=nowhere", code=2)
+    header, counts = [line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2]]
+    assert counts[header.index("InAddrErrors")] == "0", "a host sent packets to an address outside the cluster"
+    passed("ray down; nothing was sent beyond the cluster")
+
+
+main()

@@ -1,0 +1,99 @@
+"""The cluster files, finding a cluster, and a real launch."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from search.cli import main
+from search.cluster.find import Joined, find_cluster
+from tests.support import ROOT, python
+
+FILES = ["cluster.yaml", "clusters/aws.yaml", "clusters/gcp.yaml"]
+# Ray's schema lets any key through under `provider`.
+PROVIDER_KEYS = {
+    "local": {"type", "head_ip", "worker_ips"},
+    "aws": {"type", "region", "cache_stopped_nodes"},
+    "gcp": {"type", "project_id", "region", "availability_zone", "use_internal_ips"},
+}
+
+
+def read(name):
+    return yaml.safe_load((ROOT / name).read_text())
+
+
+def test_the_files_fit_rays_schema_and_inherit_none_of_its_commands():
+    code = f"""
+import json, yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
+configs = [prepare_config(yaml.safe_load(open(name))) for name in {FILES}]
+list(map(validate_config, configs))
+print(json.dumps(configs))
+"""
+    for config in json.loads(python(code).splitlines()[-1]):
+        commands = [command for key, value in config.items() if key.endswith("_commands") for command in value]
+        assert all("clusters/node.sh" in command for command in commands)
+        assert all((ROOT / path).exists() for path in config["file_mounts"].values())
+        assert config["auth_mode"] == "token"
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_the_files_keep_the_nodes_closed_and_scale_from_zero(name):
+    config = read(name)
+    assert set(config["provider"]) == PROVIDER_KEYS[config["provider"]["type"]]
+    for kind in config.get("available_node_types", {}).values():
+        node = kind["node_config"]
+        if config["provider"]["type"] == "aws":
+            assert node["SecurityGroupIds"] and node["IamInstanceProfile"]
+        else:
+            assert all("accessConfigs" not in interface for interface in node["networkInterfaces"])
+        assert "GPU" not in kind["resources"] or (kind["min_workers"] == 0 and "spot" in str(node).lower())
+
+
+@pytest.fixture
+def laptop(monkeypatch, tmp_path):
+    monkeypatch.delenv("RAY_ADDRESS")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    for name in ("HOME", "TMPDIR", "KNEETUNE_CACHE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "ray").mkdir()
+    return tmp_path
+
+
+def test_a_launched_cluster_is_known_after_a_reboot_and_forgotten_after_ray_down(laptop):
+    def state(word):
+        (laptop / "ray/cluster-kneetune.state").write_text(json.dumps({"192.0.2.10": {"state": word}}))
+
+    assert find_cluster(None) is None
+    (laptop / "ray-config-1").write_text(json.dumps({"config": read("cluster.yaml")}))
+    state("running")
+    assert find_cluster("none") is None
+    assert find_cluster(None).head == "192.0.2.10"
+    for file in (laptop / "ray-config-1", laptop / "ray/cluster-kneetune.state"):
+        file.unlink()
+    assert find_cluster(None).head == "192.0.2.10"
+    state("terminated")
+    assert find_cluster(None) is None
+
+
+def test_ray_address_names_a_cluster_to_join_or_to_submit_to(laptop, monkeypatch, capsys):
+    monkeypatch.setenv("RAY_ADDRESS", "auto")
+    assert find_cluster(None) == Joined("auto", None)
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
+    assert find_cluster(None).dashboard == "http://127.0.0.1:8265"
+    monkeypatch.setenv("RAY_ADDRESS", "ray://127.0.0.1:10001")
+    assert main(["search"]) == main(["search", f"cluster={ROOT / 'cluster.yaml'}"]) == 2
+    errors = capsys.readouterr().err
+    assert "dashboard's http:// address" in errors and "is not launched" in errors
+
+
+@pytest.mark.cluster
+def test_a_real_launch_on_two_hosts_from_a_third(tmp_path):
+    assert os.geteuid() == 0, "making the hosts needs root"
+    sealed = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    hosts = ["bash", ROOT / "tests/cluster/hosts.sh", tmp_path]
+    scenario = [sys.executable, "-m", "tests.cluster.scenario", tmp_path]
+    assert subprocess.run([*sealed, *hosts, *scenario], cwd=ROOT, timeout=540).returncode == 0

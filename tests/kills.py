@@ -1,0 +1,72 @@
+"""A small search with every moving part, and a way to SIGKILL its driver at a named moment."""
+
+import importlib
+import itertools
+import os
+import signal
+import sys
+
+from tests.support import TINY, epochs_of, summary_of, trials_of
+
+# The function to die in, before it runs, and at which call.
+MOMENTS = {
+    "mid-checkpoint": ("search.runs.folder", "link_or_copy", 4),
+    "between checkpoint and record": ("search.runs.folder", "RunFolder.save", 4),
+    "before a deletion": ("search.runs.folder", "remove", 3),
+    "between folds": ("trainables.trial", "Trial._advance", 4),
+    "mid-export": ("search.export.write", "write_yaml", 2),
+}
+
+
+def arguments(data, out):
+    """TPE, ASHA, a shared first stage and folds."""
+    fixed = [argument for argument in TINY if not argument.startswith("trial.lr")]
+    varied = ["vary.lr=[0.001,0.003,0.01]", "vary.depth=[B5,B3-B5,B1-B5]", "trials=8"]
+    recipe = ["trial.augment_p=0.5", "trial.frozen_share=0.34", "folds=2", "tasks=[acl]", "planes=[axial]"]
+    return [f"data={data}", f"out={out}", *fixed, *varied, *recipe]
+
+
+def outcome(run):
+    summary = summary_of(run)
+    weights = [file.read_bytes() for file in sorted(run.glob("export/*.safetensors"))]
+    kept = sorted(str(file.relative_to(run)) for file in run.glob("trials/*/*/*"))
+    return summary, trials_of(run).to_csv(), epochs_of(run).to_csv(), weights, kept
+
+
+def killed_at(moment, keys, ray=False):
+    return [sys.executable, "-m", "tests.kills", moment, "ray" if ray else "here", *keys]
+
+
+def main(moment, where, *keys):
+    module, path, fatal = MOMENTS[moment]
+    owner, calls = importlib.import_module(module), itertools.count(1)
+    *classes, name = path.split(".")
+    owner = getattr(owner, classes[0]) if classes else owner
+    original = getattr(owner, name)
+
+    def dying(*given, **named):
+        if next(calls) == fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return original(*given, **named)
+
+    setattr(owner, name, dying)
+    if where == "ray":
+        from search.cli import main
+
+        return main(["search", *keys])
+    return run_here(keys)
+
+
+def run_here(keys):
+    from search.config.load import load_config
+    from search.job import run_job
+    from search.planning.plan import make_plan
+    from search.planning.study import load_study
+    from search.tuning.workers import Workers
+
+    config, _ = load_config(keys)
+    return run_job(make_plan(config, load_study(config)), Workers())
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
