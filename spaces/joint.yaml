@@ -6,12 +6,13 @@ vary:
   training:  # each optimizer has a range of its own
     adamw:
       optimizer: adamw
-      lr: {low: 5.0e-5, high: 3.0e-3, log: true}
+      lr: {low: 1.0e-4, high: 3.0e-3, log: true}
       weight_decay: {low: 1.0e-3, high: 0.3, log: true}
     sgd:
       optimizer: sgd
       lr: {low: 1.0e-3, high: 5.0e-2, log: true}
       weight_decay: {low: 1.0e-5, high: 1.0e-3, log: true}
+  image_size: [null, 192]  # null: the data's own
   head_lr_factor: [1, 3, 10]
   augmentation: [geometric, full]
   augment_p: {low: 0.3, high: 1.0}
@@ -23,7 +24,7 @@ vary:
 trial:  # the default config: it runs first, and is never stopped
   backbone: resnet18.tv_in1k
   optimizer: adamw
-  lr: 3.0e-4
+  lr: 6.0e-4
   weight_decay: 0.05
   head_lr_factor: 3
   schedule: cosine
@@ -34,12 +35,14 @@ trial:  # the default config: it runs first, and is never stopped
   slice_input: adjacent
   pooling: attention
   weight_averaging: 1
+  flip_average: true
 
 fit_budget: true
-asha: {first_rung: 0.3, factor: 3}
+asha: {first_rung: 0.35, factor: 3}
 
 demo:  # tiny stand-ins for the networks
   trials: 8
   vary:
     backbone: [test_resnet, test_efficientnet]
+    image_size: [null, 32]
   trial: {backbone: test_resnet, lr: 2.0e-3, weight_decay: 0.05, epochs: 5}

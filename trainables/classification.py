@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from trainables.data.batches import TrainingSet, evaluation_batches
+from trainables.data.batches import Batch, TrainingSet, evaluation_batches
 from trainables.data.cache import Views, load_targets
 from trainables.data.samples import Planes, cut
 from trainables.device import Device
@@ -41,9 +41,14 @@ def infer(model: torch.nn.Module, exams: Iterable[Planes], settings: Settings, d
             counts.append(len(parts))
             yield from parts
 
+    def predict(batch: Batch) -> torch.Tensor:
+        pixels = device.send(batch.pixels)
+        logits = model(pixels, batch.counts)
+        return (logits + model(pixels.flip(-1), batch.counts)) / 2 if settings.flip_average else logits
+
     model.eval()
     with device.autocast():
-        logits = [model(device.send(batch.pixels), batch.counts) for batch in evaluation_batches(samples())]
+        logits = list(map(predict, evaluation_batches(samples())))
     return np.split(torch.cat(logits).cpu().numpy(), np.cumsum(counts)[:-1])
 
 

@@ -117,6 +117,7 @@ class Classifying(Strict):
     pooling: Annotated[Literal["logit_max", "feature_max", "attention"], AnyCase] = Field(
         "logit_max", description="how slices become an exam's score: logit_max, feature_max or attention"
     )
+    flip_average: bool = Field(False, description="predict from the mean logit of an image and its mirror image")
     head: Annotated[Literal["linear", "mlp"], AnyCase] = Field(
         "linear", description="linear, or mlp: 1024, 1024, dropout 0.1"
     )

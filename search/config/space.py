@@ -35,6 +35,9 @@ class Distribution:
     high: float
     log: bool
 
+    def holds(self, value: float | None) -> bool:
+        return value is not None and self.low <= value <= self.high
+
 
 @dataclass(frozen=True)
 class Point:
@@ -119,9 +122,9 @@ class Space:
         for key in self.tree:
             if key in SETTINGS:
                 value, dimension = getattr(settings, key), self.dimension(key)
-                if not (
-                    value in dimension if isinstance(dimension, list) else dimension.low <= value <= dimension.high
-                ):
+                if isinstance(dimension, list) and None in dimension and value not in dimension:
+                    value = None  # it has been filled in from the data
+                if not (value in dimension if isinstance(dimension, list) else dimension.holds(value)):
                     return None
                 choices |= self._point(key, value).choices
                 continue

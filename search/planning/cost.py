@@ -39,7 +39,7 @@ class Clock:
         trained = (5 - int(settings.depth[1])) / 4 * (1 - settings.frozen_epochs / settings.epochs)
         area = 1 - settings.augment_p * (settings.augmentation in CROPPING) * (1 - CROP**2)
         train = sum(shapes.training) * area * (pace.infer + trained * max(0, pace.train - pace.infer))
-        exams = train + shapes.tuning * pace.infer
+        exams = train + shapes.tuning * pace.infer * (1 + settings.flip_average)
         return exams * shapes.amounts(settings).images_an_exam * self.plan.config.repeats
 
     def search(self) -> float:

@@ -27,7 +27,7 @@ FILE_WEIGHTS = "sha256:"  # stands for a weights file in keys and exports, where
 # Settings that change neither what must be prepared nor where the rungs may lie.
 FREE = {
     "optimizer", "lr", "weight_decay", "schedule", "plateau_patience", "plateau_factor", "weight_averaging", "pooling",
-    "head_lr_factor", "depth", "loss", "boundary", "activation", "hidden_activation",
+    "head_lr_factor", "flip_average", "depth", "loss", "boundary", "activation", "hidden_activation",
 }  # fmt: skip
 
 

@@ -35,7 +35,7 @@ def model_figures(pool: Pool, task: str, found: TaskSummary) -> list[Figure]:
             f"ROC, on the {split} split", [DIAGONAL, *curves], "1 − specificity", "sensitivity", xaxis=UNIT, yaxis=UNIT
         ),
         figure(
-            "Kappa by threshold; the line is the exported one",
+            "Kappa, and the exported threshold",
             [{"x": thresholds, "y": kappa, "mode": "lines"}],
             "threshold",
             "Cohen's kappa",
@@ -52,6 +52,8 @@ def model_figures(pool: Pool, task: str, found: TaskSummary) -> list[Figure]:
             yaxis={"autorange": "reversed"},
         ),
     ]
+    if len(found.planes) == 1:
+        return figures
     weights = {"type": "bar", "x": list(found.planes), "y": [winner.weight for winner in found.planes.values()]}
     return [*figures, figure("Ensemble weights", [weights], "", "weight", xaxis={"type": "category"})]
 

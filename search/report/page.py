@@ -46,7 +46,6 @@ def write_page(path: Path, pool: Pool, summary: Summary | None, images: Sequence
             [r for own, r in pool.records if own is run], Space(about.config.get("vary", {})), about.varied
         )
     ]
-    header, rows = trials_table(records, varied)
     counts = pool.exams["split"].value_counts()
     context: dict[str, Any] = {
         "title": " + ".join(dict.fromkeys(description.space for description in descriptions)),
@@ -55,7 +54,7 @@ def write_page(path: Path, pool: Pool, summary: Summary | None, images: Sequence
         "summary": summary,
         "study_figures": study + (mask_figures(summary) if summary else []),
         "curves": curve_figures(records, varied),
-        "trials": Table("trials", "Trials", header, [[_cell(value) for value in row] for row in rows]),
+        "trials": _trials(records, varied),
         "images": images,
         "plotly": (resources.files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
     }
@@ -112,6 +111,14 @@ def _leaders(records: Sequence[Record], varied: Sequence[str]) -> Table:
     best = sorted(winners(records).values(), key=lambda record: record.cell.name)
     rows = [[r.cell.task, r.cell.plane, assignments(r.label(varied)), tables.number(r.best().score)] for r in best]
     return Table("leaders", "Best so far", ["task", "plane", "config", "tuning (optimistic)"], rows)
+
+
+def _trials(records: Sequence[Record], varied: Sequence[str]) -> Table:
+    """As in trials.csv, but with the outcome before the settings, where it is seen without scrolling."""
+    header, rows = trials_table(records, varied)
+    shown = [name for name in header if name != "error" or any(record.error for record in records)]
+    shown.sort(key=lambda name: name in varied)
+    return Table("trials", "Trials", shown, [[_cell(row[header.index(name)]) for name in shown] for row in rows])
 
 
 def _cell(value: object) -> str:

@@ -37,6 +37,7 @@ for entry in head:10 worker:11 laptop:20; do
         /usr/sbin/sshd -D -f /dev/null -h "$1/host_key" -o StrictModes=no -o PidFile=none -o UsePAM=no \
             -o "SetEnv=TMPDIR=/mnt/tmp" & wait' bash "$work" "$host" &
     echo $! > "$work/$host.pid"
+    disown
 done
 cp "$work/key" "$work/laptop/home/.ssh/id_ed25519"
 "$@"

@@ -21,6 +21,7 @@ from trainables.data.phantoms import write_phantoms
 WORK = Path(sys.argv[1])
 ADDRESSES = {"head": "192.0.2.10", "worker": "192.0.2.11", "laptop": "192.0.2.20"}
 CLONE = WORK / "laptop/home/clone"
+REMOTE = WORK / "head/home/kneetune-runs/runs/a"
 KEYS = [key for key in TINY if not key.startswith(("resources", "trial.epochs"))]
 # A trial takes all of a node's CPUs, so each node runs one.
 SEARCH = shlex.join(["python", "search/run.py", "space=mine.yaml", "data=~/knees", "out=runs/a", *KEYS])
@@ -68,9 +69,9 @@ def set_up():
         config = config.replace(old, new)
     (CLONE / "cluster.yaml").write_text(config)
     (CLONE / "mine.yaml").write_text(
-        "tasks: [acl]\nvary: {augment_p: {low: 0, high: 1, step: 0.1}}\ntrial: {epochs: 12}"
+        "tasks: [acl]\nvary: {augment_p: {low: 0, high: 1, step: 0.125}}\ntrial: {epochs: 6}"
     )
-    write_phantoms(WORK / "head/home/knees", train=120, valid=20, size=24, slices=(2, 4))
+    write_phantoms(WORK / "head/home/knees", train=80, valid=20, size=24, slices=(2, 4))
     stamp = hashlib.sha256(b"".join((ROOT / n).read_bytes() for n in ("pyproject.toml", "constraints.txt")) + b"\n")
     for host in ("head", "worker"):
         (project := WORK / host / "home/kneetune").mkdir()
@@ -91,8 +92,13 @@ def trials_by_node(dashboard):
     return {
         task["node_id"]: task
         for task in tasks
-        if re.fullmatch(r"acl \w+ augment_p=[\d.]+", task["name"]) and task["node_id"]
+        if re.fullmatch(r"acl \w+ augment_p=[\d.]+", task["name"]) and task["state"] == "FINISHED"
     }
+
+
+def hold_the_worker():
+    """Freeze it in the middle of a trial, so that the search cannot end before the next steps have."""
+    run("worker", "until pkill -STOP -f '^ray::acl '; do sleep 0.05; done")
 
 
 def main():
@@ -109,7 +115,11 @@ def main():
         assert watching.poll() is None, watching.stdout.read()
         time.sleep(1)
     task = next(iter(found.values()))
-    assert ": epoch " in ask(dashboard, f"/api/v0/logs/file?actor_id={task['actor_id']}")
+    log = ask(dashboard, f"/api/v0/logs/file?task_id={task['task_id']}")
+    assert f"{task['name']}: epoch " in log, log
+    hold_the_worker()
+    while not list(REMOTE.glob("trials/*/record.json")):
+        time.sleep(0.2)
     passed("named trials and their logs, on both nodes")
 
     run("laptop", f"kill -KILL {pid}")
@@ -120,20 +130,18 @@ def main():
     watching = start("laptop", f"echo pid $$; exec {SEARCH}")
     pid = read_until(watching, r"pid (\d+)")[1]
     read_until(watching, "Resuming")
+    hold_the_worker()
     run("laptop", f"kill -INT {pid}")
     read_until(watching, "Detached")
     watching = start("laptop", SEARCH)
     read_until(watching, "Attaching")
-    while "ray::Worker" not in run("worker", "ps -eo args") and "ray::acl" not in run("worker", "ps -eo args"):
-        time.sleep(0.5)
-    remote = WORK / "head/home/kneetune-runs/runs/a"
-    assert not (remote / "summary.json").exists()
+    assert not (REMOTE / "summary.json").exists()
     os.kill(int((WORK / "worker.pid").read_text()), signal.SIGKILL)
     output = watching.communicate(timeout=400)[0]
     assert watching.returncode == 0, output
     assert "Export: /mnt/home/clone/runs/a/export" in output, output
     trials = pd.read_csv(CLONE / "runs/a/trials.csv")
-    assert (len(trials), set(trials["status"])) == (33, {"finished", "stopped"})
+    assert (len(trials), set(trials["status"])) == (27, {"finished", "stopped"})
     assert (CLONE / "runs/a/report.html").exists() and not (CLONE / "runs/a/exams.parquet").exists()
     assert len(kneetune.load(CLONE / "runs/a/export").predict(WORK / "head/home/knees/valid")) == 20
     assert list((WORK / "worker/home/.cache/kneetune/views").iterdir())

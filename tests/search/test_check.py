@@ -222,7 +222,7 @@ def test_the_cache_is_built_once_and_reopened_without_reading_images(phantoms, t
 
     def store(size=19):
         exams = read_exams(data)
-        return cache.store_view(exams, survey.survey(exams, ["axial"]), "axial", Framing(image_size=size))
+        return cache.store_view(exams, survey.survey(exams, ["axial"])["axial"], "axial", Framing(image_size=size))
 
     with ThreadPoolExecutor(4) as pool:
         (name,) = set(pool.map(lambda _: store(), range(4)))

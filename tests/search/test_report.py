@@ -52,7 +52,7 @@ def test_the_page_leads_with_the_answer_sorts_and_saves(finished_run, opened):
     ]
     assert f"ensemble {scores['test']['auc']:.3f}" in page.locator(".legend text").all_text_contents()
     page.get_by_role("button", name="score", exact=True).click()
-    column = page.locator(".sortable td:nth-child(8)").all_inner_texts()
+    column = page.locator(".sortable td:nth-child(7)").all_inner_texts()
     assert list(map(float, column)) == pytest.approx(sorted(trials_of(finished_run)["score"], reverse=True), abs=1e-3)
     for kind, start in (("SVG", b"<svg"), ("PNG", b"\x89PNG")):
         with page.expect_download() as download:

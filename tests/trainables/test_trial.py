@@ -95,7 +95,7 @@ def test_each_epoch_is_augmented_afresh(phantoms, monkeypatch):
         {"frozen_share": 0.5}, {"weight_averaging": 1.0}, {"augmentation": "reduced"}, {"augmentation": "geometric"},
         {"augmentation": "flip"}, {"slice_input": "adjacent"}, {"sample": "slice"}, {"sections": 2},
         {"backbone": "test_vit"}, {"slices": 2}, {"centre_slices": 2}, {"slice_ranges": "1-1/2"}, {"centre_crop": 0.8},
-        {"image_size": 32},
+        {"image_size": 32}, {"flip_average": True},
     ],
 )  # fmt: skip
 def test_every_setting_changes_training_even_under_the_same_seed(phantoms, monkeypatch, change):
