@@ -6,14 +6,12 @@ It needs about 20 GB in the temporary folder. Each timing is a fresh process, wi
 import multiprocessing
 import os
 import tempfile
-import threading
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import psutil
 
+from benchmarks.measure import measured
 from search.config.schema import Config
 from search.planning.study import load_study
 from trainables.data.cache import Views, store_view
@@ -37,20 +35,13 @@ def generate(root, exams, size):
 
 
 def open_data(root, size):
-    """Seconds to check, split, cache and map every plane; and the peak private memory in bytes."""
-    peak, process = [0], psutil.Process()
+    """Check, split, cache and map every plane."""
 
-    def watch():
-        while True:
-            memory = process.memory_info()
-            peak[0] = max(peak[0], memory.rss - getattr(memory, "shared", 0))
-            time.sleep(0.02)
+    def work():
+        study = load_study(Config(data=str(root)))
+        Views([store_view(study.exams, study.survey[plane], plane, Framing(image_size=size)) for plane in PLANES])
 
-    threading.Thread(target=watch, daemon=True).start()
-    started = time.perf_counter()
-    study = load_study(Config(data=str(root)))
-    Views([store_view(study.exams, study.survey[plane], plane, Framing(image_size=size)) for plane in PLANES])
-    return time.perf_counter() - started, peak[0]
+    return measured(work)
 
 
 def main():
@@ -64,7 +55,7 @@ def main():
             stored = sum(file.stat().st_size for file in root.rglob("*.npy"))
         print(
             f"{exams:6} exams × 3 planes, {size:3} px, {stored / 1e9:.1f} GB: prepared in {first:.1f} s "
-            f"with {memory / 1e6:.0f} MB of private memory; reopened in {again:.2f} s",
+            f"with {memory * 1000:.0f} MB of private memory; reopened in {again:.2f} s",
             flush=True,
         )
 

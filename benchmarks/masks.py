@@ -3,34 +3,17 @@
 import multiprocessing
 import os
 import tempfile
-import threading
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import psutil
 
+from benchmarks.measure import measured
 from trainables.data.phantom_volumes import draw_mask, write_volumes
 from trainables.segmentation.metrics import compare
 
 SHAPE, SPACING = (160, 384, 384), (0.7, 0.365, 0.365)
-
-
-def measured(work):
-    """Seconds, and the process's peak private memory in GB: mapped files are the page cache's."""
-    peak, process = [0], psutil.Process()
-
-    def watch():
-        while True:
-            memory = process.memory_info()
-            peak[0] = max(peak[0], memory.rss - getattr(memory, "shared", 0))
-            time.sleep(0.005)
-
-    threading.Thread(target=watch, daemon=True).start()
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started, peak[0] / 1e9
 
 
 def score(kind):

@@ -79,7 +79,7 @@ def depth():
 def hippocampus():
     keys = """
         space=segmentation vary.activation=[sigmoid,softmax]
-        trial.epochs=8 trial.batch_size=16 trial.lr=3e-3 trial.schedule=cosine
+        trial.epochs=6 trial.batch_size=16 trial.lr=3e-3 trial.schedule=cosine
     """
     summary, minutes = search("hippocampus", "hippocampus", keys)
     dice = summary["tasks"]["mask"]["test"]["dice"]

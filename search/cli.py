@@ -132,12 +132,18 @@ def _overview() -> str:
     )
 
 
+def key_rows(name: str) -> list[tuple[str, str, str]]:
+    """Each key of a command, with its default and its meaning."""
+    return [
+        (key, "(required)" if field.is_required() else json.dumps(field.default).strip('"'), field.description or "")
+        for key, field in keys_of(COMMANDS[name].keys)
+    ]
+
+
 def _usage(name: str) -> str:
     command = COMMANDS[name]
     lines = [f"usage: kneetune {name} {command.operands}".rstrip() + f" [key=value ...]\n\n{command.purpose}\n"]
-    for key, field in keys_of(command.keys):
-        default = "(required)" if field.is_required() else json.dumps(field.default).strip('"')
-        lines.append(f"  {f'{key}={default}':34}{field.description}")
+    lines += [f"  {f'{key}={default}':34}{meaning}" for key, default, meaning in key_rows(name)]
     return "\n".join(lines) + f"\n{_spaces()}" * (name == "search")
 
 

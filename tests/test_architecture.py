@@ -1,4 +1,5 @@
 import ast
+import re
 
 from tests.support import ROOT, python
 
@@ -16,9 +17,11 @@ def test_trainables_knows_nothing_of_the_search():
         assert not {"ray", "optuna", "search", "kneetune"} & set(imported_by(file)), file
 
 
-def test_only_tuning_and_cluster_import_ray():
-    users = {file.parent.name for file in (ROOT / "search").rglob("*.py") if "ray" in imported_by(file)}
-    assert users == {"tuning", "cluster"}
+def test_only_tuning_and_cluster_import_ray_and_only_tuning_optuna():
+    def users(library):
+        return {file.parent.name for file in (ROOT / "search").rglob("*.py") if library in imported_by(file)}
+
+    assert (users("ray"), users("optuna")) == ({"tuning", "cluster"}, {"tuning"})
 
 
 def test_a_config_error_needs_no_heavy_import():
@@ -27,5 +30,18 @@ def test_a_config_error_needs_no_heavy_import():
 
 
 def test_no_command_but_search_loads_ray():
-    code = "import sys, kneetune; from search.commands import predict, select, train; print(*sys.modules)"
+    code = (
+        "import sys, kneetune; from search.commands import predict, report, select, status, train; print(*sys.modules)"
+    )
     assert "ray" not in python(code).split()
+
+
+def test_imports_within_search_run_one_way():
+    order = [
+        "config", "outputs", "runs", "selection", "export", "cluster", "tuning", "planning", "report", "scoring",
+        "conclude", "job", "commands", "cli", "run", "__main__", "__init__",
+    ]  # fmt: skip
+    for file in (ROOT / "search").rglob("*.py"):
+        own = order.index(file.relative_to(ROOT).parts[1].removesuffix(".py"))
+        used = re.findall(r"^ *from search\.(\w+)", file.read_text(), re.MULTILINE)
+        assert all(order.index(name) <= own for name in used), file

@@ -24,9 +24,8 @@ class UNet(nn.Module):
         self.grow = nn.ModuleList(nn.ConvTranspose2d(a, b, 2, stride=2) for a, b in rising)
         self.up = nn.ModuleList(_stage(2 * b, b, settings) for _, b in rising)
         self.head = nn.Conv2d(widths[0], classes, 1)
-        # Every class starts above zero, where a last ReLU passes gradients.
-        nn.init.normal_(self.head.weight, std=0.01)
-        nn.init.constant_(self.head.get_parameter("bias"), 1 / classes)
+        background, label = _starting_outputs(settings)
+        self.head.bias = nn.Parameter(torch.tensor([background, *[label] * (classes - 1)]))
 
     def forward(self, pixels: torch.Tensor, counts: list[int] | None = None) -> torch.Tensor:
         """uint8 (images, channels, rows, columns), of any size -> float32 (images, classes, rows, columns)."""
@@ -40,6 +39,16 @@ class UNet(nn.Module):
         for grow, stage, skip in zip(self.grow, self.up, skips[-2::-1], strict=True):
             maps = stage(torch.cat([skip, grow(maps)], dim=1))
         return self.head(maps)[..., :rows, :columns].float()
+
+
+def _starting_outputs(settings: Settings) -> tuple[float, float]:
+    """For the background and for each label: nearly all is background, and a last ReLU passes every gradient.
+
+    From an even start, every feature learns to mean background, and the labels take epochs to come apart.
+    """
+    if settings.loss == "dice" and settings.activation in ("none", "relu"):
+        return 1.0, 0.2
+    return (5.0, 1.0) if settings.activation == "relu" else (2.0, -2.0)
 
 
 def _stage(inputs: int, width: int, settings: Settings) -> nn.Module:
