@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -107,6 +108,7 @@ def _run(name: str, arguments: list[str]) -> int:
 
 
 def _search(arguments: list[str]) -> int:
+    started = time.monotonic()
     enter_workplace()
     chosen = load_config(arguments, inherit=False)[0].cluster
     cluster = find_cluster(None if SUBMITTED in os.environ else chosen)
@@ -117,7 +119,7 @@ def _search(arguments: list[str]) -> int:
     config, shrunk = load_config(arguments)
     from search.commands import search
 
-    return search.run(config, shrunk, cluster)
+    return search.run(config, shrunk, cluster, started)
 
 
 def _overview() -> str:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-import psutil
 import yaml
 
 from search.cluster.resources import Share, share_out
@@ -35,9 +34,10 @@ from trainables.files import digest
 from trainables.probe import pace
 
 
-def run_job(plan: Plan, workers: Workers) -> int:
-    """Returns the exit code."""
+def run_job(plan: Plan, workers: Workers, started: float | None = None) -> int:
+    """A budget counts from `started`, on the monotonic clock. Returns the exit code."""
     config, description = plan.config, describe(plan)
+    deadline = (started or time.monotonic()) + (config.budget or math.inf)
     folder = _open(config.out or default_folder(description), description, workers)
     fitted = _fitted_before(folder)
     share, clock = _measure(plan, workers)
@@ -60,7 +60,8 @@ def run_job(plan: Plan, workers: Workers) -> int:
     workers.check(inputs.entries)
     with folder.locked(), cancellable(folder.path):
         _begin(folder, description, plan)
-        dispatcher = Dispatcher(folder, _course(plan, inputs, folder, clock, open_cells))
+        course = replace(_course(plan, inputs, folder, clock), deadline=deadline, open_cells=open_cells)
+        dispatcher = Dispatcher(folder, course)
         _train(dispatcher, workers, share, disk)
         failed = show_failures(list(dispatcher.records.values()))
         save_outputs(folder, inputs, workers, share)
@@ -124,14 +125,11 @@ def _begin(folder: RunFolder, description: Description, plan: Plan) -> None:
         folder.mirror.push(folder.path)
 
 
-def _course(plan: Plan, inputs: Inputs, folder: RunFolder, clock: Clock | None, open_cells: int) -> Course:
-    started = time.monotonic() - (time.time() - psutil.Process().create_time())  # a budget is the whole command's
+def _course(plan: Plan, inputs: Inputs, folder: RunFolder, clock: Clock | None) -> Course:
     course = Course(
         trials=[record for part in plan.cells.values() for record in part.trials],
         ladders={cell: part.ladder for cell, part in plan.cells.items()},
         spec_of=inputs.spec,
-        deadline=started + (plan.config.budget or math.inf),
-        open_cells=open_cells,
         views=[Curves(folder).update],
     )
     if not plan.sampled:

@@ -14,7 +14,7 @@ from search.runs.storage import Storage
 from search.tuning.on_ray import RayWorkers
 
 
-def run(config: Config, shrunk: Tree, cluster: Joined | None) -> int:
+def run(config: Config, shrunk: Tree, cluster: Joined | None, started: float) -> int:
     """With no cluster, a Ray is started here."""
     if config.data is None:
         show_demo(shrunk)
@@ -22,4 +22,4 @@ def run(config: Config, shrunk: Tree, cluster: Joined | None) -> int:
     with ExitStack() as stack:
         workers = RayWorkers(stack, cluster.address if cluster else None, Storage.at(storage) if storage else None, say)
         say("Checking the data.")
-        return run_job(make_plan(config, load_study(config)), workers)
+        return run_job(make_plan(config, load_study(config)), workers, started)

@@ -33,7 +33,9 @@ class Worker(tune.Trainable):
             traceback.print_exc()
             self.trial = None
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
-            return {"failure": cause, "out_of_memory": isinstance(error, torch.OutOfMemoryError)}
+            # PyTorch's allocator has a class for it, but CUDA and its libraries only a message.
+            lacking = isinstance(error, torch.OutOfMemoryError) or "out of memory" in cause or "ALLOC_FAILED" in cause
+            return {"failure": cause, "out_of_memory": lacking}
         figures = result.figures
         print(f"{self.leg.name}: epoch {figures.epoch}, loss {figures.train_loss:.4f}, score {figures.score:.4f}")
         return {"epoch": result, "should_checkpoint": result.save_due}

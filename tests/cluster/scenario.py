@@ -148,11 +148,15 @@ def main():
     passed("attached again, lost the worker, and brought back a whole export")
 
     small = shlex.join([*KEYS, "tasks=[acl]", "planes=[axial]", "trial.augment_p=0", "trial.epochs=1"])
-    output = run("head", f"python ~/kneetune/search/run.py data=~/knees {small} resources.cpus=999", code=2)
-    assert "on the cluster's nodes 192.0.2.10." in output and "the largest machine has" in output, output
+    output = run("head", f"python ~/kneetune/search/run.py data=~/knees {small}")
+    assert "on the cluster's nodes 192.0.2.10." in output and "Export: /mnt/home/runs/" in output, output
+    output = run(
+        "head", f"RAY_ADDRESS=http://127.0.0.1:8265 kneetune search data=~/knees {small} resources.cpus=999", 2
+    )
+    assert "Running on the cluster" in output and "the largest machine has" in output, output
     run("head", "pkill -STOP -x sshd -P 1; (sleep 20; pkill -CONT -x sshd) > /dev/null 2>&1 &")
     assert "cannot be reached" in run("laptop", SEARCH, code=2)
-    passed("the head joins its own cluster; an impossible request and a silent head are errors")
+    passed("a search on the head; an impossible request and a silent head are errors")
 
     run("laptop", "ray down -y cluster.yaml")
     assert "gcs_server" not in run("head", "ps -eo args")

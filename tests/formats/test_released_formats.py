@@ -9,8 +9,9 @@ import pytest
 import kneetune
 from search.cli import main
 from search.config.parse import flatten
+from search.planning.identity import describe
 from search.runs.folder import RunFolder
-from tests.support import summary_of
+from tests.support import ONE_TRIAL, plan_for, summary_of
 from trainables.settings import trial_key
 
 V1 = Path(__file__).parent / "v1"
@@ -36,3 +37,11 @@ def test_a_version_1_run_opens_whole_and_keeps_its_trial_keys(tmp_path):
     before, after = (flatten(summary_of(folder)["tasks"]) for folder in (V1, run))
     for key in ("acl.tuning.auc", "acl.test.auc", "acl.test.brier", "acl.threshold", "acl.planes.axial.best_epoch"):
         assert after[key] == pytest.approx(before[key])
+
+
+def test_a_version_1_runs_command_still_means_that_run(phantoms):
+    keys = ["trial.backbone=test_efficientnet", "trial.epochs=12", "trial.slices=2", "trial.centre_crop=0.9"]
+    plan, run = plan_for(phantoms, *ONE_TRIAL, *keys), RunFolder(V1)
+    other_data = {key: run.description.identity[key] for key in ("data", "splits")}
+    assert describe(plan).identity | other_data == run.description.identity
+    assert [part.trials[0].key for part in plan.cells.values()] == [record.key for record in run.records()]

@@ -99,7 +99,9 @@ def test_a_search_stays_on_loopback_and_records_a_diverged_trial(phantoms, tmp_p
 
 
 PACKED = """
-import dataclasses, sys, torch
+import os, sys, torch
+from search.cluster.embedded import ENVIRONMENT
+os.environ.update(ENVIRONMENT)
 from search import job
 from search.cli import main
 from search.cluster.resources import Machine
