@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import yaml
 
@@ -52,6 +53,8 @@ def run_job(plan: Plan, workers: Workers, started: float | None = None) -> int:
     disk = Disk.of(plan, share.slots)
     open_cells = _open_cells(folder, disk, config.resources.max_disk)
     show_plan(plan, share, clock, folder.path, disk.peak(open_cells or None))
+    if 0 < open_cells < len(plan.cells):
+        say(f"The disk holds the paused trials of only {open_cells} of {len(plan.cells)} cells, so cells take turns.")
     if config.dry_run:
         say("This was a dry run: nothing was trained.")
         return 0
@@ -79,6 +82,10 @@ def _open(path: str, description: Description, workers: Workers) -> RunFolder:
     folder.admit(description)
     folder.refuse_if_busy()
     if workers.storage:
+        if Path(workers.storage.address).is_relative_to(folder.path):
+            raise UserError(
+                f"storage: {workers.storage.address} will hold a copy of the run folder, so it cannot lie in it"
+            )
         workers.storage.delete(workers.storage.check())
         name = f"{folder.path.name}-{digest(description.identity, str(folder.path))[:8]}"
         folder.mirror = Mirror(folder.path, workers.storage, name)

@@ -116,10 +116,7 @@ def validate(model: type[Model], tree: Any, prefix: str = "", where: str = "") -
             elif found["type"] == "missing":
                 problems[key] = "is required"
             else:
-                key = next(
-                    (name for name in known if key.startswith(f"{name}.") and key.endswith(UNION_TAGS)),
-                    key,
-                )
+                key = key.rpartition(".")[0] if found["loc"] and found["loc"][-1] in UNION_TAGS else key
                 cause = found["msg"].removeprefix("Value error, ").removeprefix("Input ")
                 if found["type"] == "model_type":
                     cause = "should hold keys of its own"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from search.planning.plan import Plan
 from search.runs.record import Record
 from search.tuning.dispatch import KEPT
+from search.tuning.ladder import FIRST_SAMPLED
 from trainables.data.augment import CROP, CROPPING
 from trainables.probe import Pace, Workload
 from trainables.settings import Cell, Settings
@@ -93,7 +94,9 @@ class Disk:
         fixed, paused, largest = 0.0, [], 0
         for cell, part in plan.cells.items():
             state, trials = max(plan.footprint(cell, settings)[0] for settings in part.extremes), _trials(plan, cell)
-            waiting = part.ladder.places(0, trials) * bool(part.ladder.rungs)
+            # Sampled trials are judged as they arrive, so only those of the start and those in flight wait.
+            waiting = part.ladder.places(0, min(trials, FIRST_SAMPLED + slots) if plan.sampled else trials)
+            waiting *= bool(part.ladder.rungs)
             paused.append(state * (waiting + any(settings.frozen_epochs for settings in part.extremes)))
             fixed += state * ((trials if plan.config.compare else min(trials, KEPT + 1)) + 1) / 4
             largest = max(largest, state)

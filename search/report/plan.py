@@ -62,7 +62,7 @@ def _search(plan: Plan) -> str:
     config, cells = plan.config, counted(len(plan.cells), "cell")
     if plan.sampled:
         count = "as many trials as fit the budget" if plan.sampled == MAX_SAMPLED else counted(plan.sampled, "trial")
-        what = f"{count} in each of {cells}, sampled by TPE over {', '.join(config.vary)}"
+        what = f"{count} in {'each of ' * (len(plan.cells) > 1)}{cells}, sampled by TPE over {', '.join(config.vary)}"
     else:
         varied = ", ".join(f"{len(values)} values of {key}" for key, values in config.vary.items())
         what = f"{counted(plan.count, 'trial')} in {cells} ({varied or 'nothing varied'})"

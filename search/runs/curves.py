@@ -10,6 +10,8 @@ from tensorboardX.record_writer import RecordWriter
 from search.runs.folder import RunFolder
 from search.runs.record import Record
 
+MAX_NAME_BYTES = 220
+
 
 class Curves:
     """A trial's file is written afresh at each start, and added to from then on."""
@@ -25,7 +27,8 @@ class Curves:
 
     def _write(self, record: Record) -> None:
         """A longer file starts with the same bytes, so TensorBoard reads on from where it was."""
-        name = re.sub(r"[^\w=+.-]+", " ", record.name(self.folder.description.varied))[:200].lstrip(". ")
+        name = re.sub(r"[^\w=+.-]+", " ", record.name(self.folder.description.varied)).lstrip(". ")
+        name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
         folder = self.folder.path / "tensorboard" / f"{name} ({record.key})"
         folder.mkdir(parents=True, exist_ok=True)
         writer, seconds = RecordWriter(str(folder / "events.out.tfevents.0")), 0.0

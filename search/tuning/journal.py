@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import optuna
+from sqlalchemy.exc import SQLAlchemyError
 
 from search.runs.record import Record
 from search.tuning.sampler import Sampler, new_study
@@ -24,6 +25,12 @@ class Journal:
 
     def update(self, records: Iterable[Record]) -> None:
         """Add the trials that have ended."""
+        try:
+            self._add(records)
+        except (optuna.exceptions.StorageInternalError, SQLAlchemyError) as error:
+            raise OSError(f"{self.file}: {error.__cause__ or error}") from error
+
+    def _add(self, records: Iterable[Record]) -> None:
         for record in records:
             if record.live or record.key in self.written or record.cell not in self.samplers:
                 continue

@@ -15,6 +15,7 @@ from typing import Literal
 
 from search.runs.record import Record
 
+FIRST_SAMPLED = 6  # trials, the default among them, that are drawn at random and start together
 Verdict = Literal["go", "wait", "stop"]
 
 

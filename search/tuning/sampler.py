@@ -16,11 +16,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from search.config.space import Dimension, Point, Space
 from search.runs.record import Record
+from search.tuning.ladder import FIRST_SAMPLED
 from trainables.files import digest
 from trainables.metrics import direction
 from trainables.settings import Settings
 
-STARTUP = 6  # trials, the default among them, that are drawn at random and together
 GUIDED, TRIES = 8, 200  # draws by TPE, and then in all, to find a trial that is new and fits the budget
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -42,7 +42,7 @@ class Sampler:
     def propose(self, records: Sequence[Record], seconds_left: float) -> list[Record]:
         """The cell's next trials; none once it has enough, or nothing new would fit."""
         known = list(records)
-        while len(known) < min(self.limit, max(STARTUP, len(records) + 1)):
+        while len(known) < min(self.limit, max(FIRST_SAMPLED, len(records) + 1)):
             if (record := self._next(known, seconds_left)) is None:
                 break
             known.append(record)
@@ -70,7 +70,7 @@ class Sampler:
         study.add_trials(filter(None, map(self.told, records)))
         seen = {self.effect_of(record.settings) for record in records}
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            guided = optuna.samplers.TPESampler(seed=seed, n_startup_trials=STARTUP - 1, constant_liar=True)
+            guided = optuna.samplers.TPESampler(seed=seed, n_startup_trials=FIRST_SAMPLED - 1, constant_liar=True)
         for attempt, sampler in enumerate([guided] * GUIDED + [optuna.samplers.RandomSampler(seed)] * (TRIES - GUIDED)):
             study.sampler = sampler
             trial = study.ask()

@@ -104,6 +104,8 @@ def hold_the_worker():
 def main():
     set_up()
     run("laptop", "ray up -y cluster.yaml")
+    run("laptop", "rm -r /mnt/tmp/ray /mnt/tmp/ray-config-*")  # as a reboot does
+    run("laptop", "ray up -y --no-restart cluster.yaml")
     passed("ray up")
 
     watching = start("laptop", f"echo pid $$; exec {SEARCH}")

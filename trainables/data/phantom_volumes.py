@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from trainables.data.exams import DEMO_MARKER, Grid
@@ -33,7 +34,8 @@ def write_volumes(root: Path, count: int, slices: int, size: int) -> None:
         (root / folder).mkdir(parents=True)
     for number in range(count):
         mask = draw_mask((slices, size, size), random)
-        image = GREYS[mask] * random.uniform(0.8, 1.1) + 14 * random.standard_normal(mask.shape)
+        blurred = gaussian_filter(GREYS[mask] * random.uniform(0.8, 1.1), sigma=(0.3, 0.7, 0.7))
+        image = blurred + 16 * random.standard_normal(mask.shape)
         scans.write(root / "imagesTr" / f"knee{number:03d}_0000.nii.gz", np.abs(image).astype(np.int16), grid)
         scans.write(root / "labelsTr" / f"knee{number:03d}.nii.gz", mask, grid)
     described = {"channel_names": {"0": "dess"}, "labels": LABELS, "file_ending": ".nii.gz", "numTraining": count}
