@@ -17,7 +17,7 @@ from search.planning.cost import Clock, Disk, timed_workloads
 from search.planning.identity import default_folder, describe, exam_table
 from search.planning.inputs import Inputs
 from search.planning.plan import Plan, effect_of
-from search.report.console import say
+from search.report.console import counted, say
 from search.report.plan import show_plan
 from search.report.progress import Progress
 from search.report.results import show_failures, show_results
@@ -73,7 +73,7 @@ def run_job(plan: Plan, workers: Workers, started: float | None = None) -> int:
             folder.mirror.push(folder.path)
     show_results(summary, folder.path, demo_data)
     if left := sum(record.live for cell in dispatcher.cells.values() for record in cell):
-        say(f"The budget ended with {left} trials unfinished. The same command goes on with them.")
+        say(f"The budget ended with {counted(left, 'trial')} unfinished. The same command goes on.")
     return int(failed or bool(summary.search.cells_without_winner))
 
 

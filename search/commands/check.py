@@ -129,7 +129,7 @@ def _summary(exams: Exams, tasks: Sequence[str], found: Findings) -> dict[str, A
         "demo": exams.demo,
         **counts(np.arange(len(exams))),
         "planes": list(found.survey),
-        "ignored_columns": sorted(exams.not_tasks),
+        "ignored_columns": sorted(exams.not_tasks.keys() - {"side"}),
         "blank": [
             f"{exam.id}, {plane}"
             for plane, stacks in found.survey.items()

@@ -59,10 +59,10 @@ def cancel(folder: Path) -> int:
     with connected(remembered(known["cluster"])) as jobs:
         running = [job for job in jobs.client.list_jobs() if job.submission_id == known["job"]]
         if not running or running[0].status.is_terminal():
-            print(f"{folder}: is not running.")
+            print(f"{folder} is not running.")
             return 0
         jobs.stop(known["job"])
-    print(f"{folder}: is cancelled. The same search command goes on from what was saved.")
+    print(f"{folder} is cancelled. The same search command goes on from what was saved.")
     return 0
 
 

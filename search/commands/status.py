@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from search.commands import remote
-from search.report.console import console, duration, say
+from search.report.console import console, counted, duration, say
 from search.report.progress import cells_table
 from search.runs.cancel import request_cancel
 from search.runs.folder import RunFolder
@@ -33,7 +33,7 @@ def status(path: str) -> int:
     if busy:
         state = "running"
     elif unfinished or not concluded:
-        state = f"not running, with {unfinished} trials unfinished; its search command goes on with it"
+        state = f"not running, with {counted(unfinished, 'trial')} unfinished; its search command goes on with it"
     else:
         state = "finished"
     say(f"{'DEMO ' * description.demo}{run.path} (space={description.space}): {state}.{age}")
@@ -49,7 +49,7 @@ def cancel(path: str) -> int:
     if Path(run.path / remote.MARKER).is_file():
         return remote.cancel(run.path)
     if not (run.description and run.busy()):
-        say(f"{run.path}: is not running.")
+        say(f"{run.path} is not running.")
         return 0
     request_cancel(run.path)
     deadline = time.monotonic() + CANCEL_SECONDS
@@ -57,5 +57,5 @@ def cancel(path: str) -> int:
         if time.monotonic() > deadline:
             raise UserError(f"{run.path}: its driver has not stopped after {duration(CANCEL_SECONDS)}")
         time.sleep(0.5)
-    say(f"{run.path}: is cancelled. The same search command goes on from what was saved.")
+    say(f"{run.path} is cancelled. The same search command goes on from what was saved.")
     return 0

@@ -8,7 +8,7 @@ from search.config.parse import Tree, flatten, merge, nest, parse_overrides, rea
 from search.config.schema import Config
 from search.config.space import MAX_GRID, SETTINGS, Space, checked
 from trainables.errors import UserError, suggest
-from trainables.settings import MaskMetric, Settings
+from trainables.settings import ClassMetric, MaskMetric, Settings
 
 # What makes the demo small enough for a laptop, with no download. A space's own `demo` section goes on top.
 DEMO: Tree = {
@@ -115,6 +115,10 @@ def _demo(space: Tree, typed: Tree) -> Tree:
 
 
 def _inherited(run: Path) -> Tree:
+    if (run / "selection.yaml").is_file():
+        raise UserError(
+            f"base: {run} is a selection, and a base is one run: {read_yaml(run / 'selection.yaml')['runs']}"
+        )
     if not (run / "config.yaml").is_file():
         raise UserError(f"base: {run} is not a run folder (it has no config.yaml)")
     config = _section(read_yaml(run / "config.yaml"), "config")
@@ -165,6 +169,6 @@ def _with_objective(config: Config, given: bool) -> Config:
     if segments and not given:
         return config.model_copy(update={"objective": "dice"})
     if (config.objective in for_masks) != segments:
-        kind = f"a segmenter; choose from {', '.join(for_masks)}" if segments else "a classifier"
-        raise UserError(f"objective: '{config.objective}' cannot score {kind}")
+        kind, valid = ("segmenter", for_masks) if segments else ("classifier", get_args(ClassMetric))
+        raise UserError(f"objective: '{config.objective}' cannot score a {kind}; choose from {', '.join(valid)}")
     return config

@@ -1,5 +1,6 @@
 """Text -> nested values -> a validated model, with errors that name the key."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,6 +39,8 @@ def parse_overrides(arguments: Sequence[str]) -> Tree:
             raise UserError(f"'{argument}' is not key=value, as in data=exams.csv or tasks=[acl,meniscus] (no spaces)")
         if not text.strip():
             raise UserError(f"{key}: has no value")
+        if key.startswith("vary."):
+            key, text = _as_yaml(key, text.strip())
         try:
             value = (
                 text
@@ -48,6 +51,15 @@ def parse_overrides(arguments: Sequence[str]) -> Tree:
             raise UserError(f"{key}: cannot read '{text}'. A list is written [a,b], without spaces") from error
         tree = merge(tree, nest({key: value}))
     return tree
+
+
+def _as_yaml(key: str, text: str) -> tuple[str, str]:
+    """`0,1` is a list, and `{low:0,high:1}` a range, even once the shell has split it at its commas."""
+    if part := re.fullmatch(r"(low|high|step|log):([^,]+)", text):
+        return f"{key}.{part[1]}", part[2]
+    if text.startswith("{"):
+        return key, text.replace(":", ": ")
+    return key, f"[{text}]" if "," in text and not text.startswith("[") else text
 
 
 def read_yaml(path: Path) -> Tree:

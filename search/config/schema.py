@@ -120,7 +120,9 @@ class Config(DataKeys):
         {}, description="weights.<model> is a file of its starting weights, or false to train it from scratch"
     )
     per_plane: dict[str, dict[str, Any]] = Field({}, description="per_plane.<plane>.<setting> overrides trial.*")
-    vary: dict[str, Any] = Field({}, description="vary.<setting> is a list, {low,high,step}, or {low,high,log}")
+    vary: dict[str, Any] = Field(
+        {}, description="vary.<setting> is [a,b], {low:0,high:1,step:0.1}, or {low:1,high:9,log:true}"
+    )
     trials: Annotated[int, Field(ge=1, le=MAX_SAMPLED)] | None = Field(
         None, description="sample this many a cell; null: the grid, or else 30, or all that the budget allows"
     )

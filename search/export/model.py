@@ -16,7 +16,7 @@ from search.selection.regression import Regression
 from trainables.data.exams import Exams
 from trainables.data.masks import Masks
 from trainables.data.readers import read_exams
-from trainables.data.survey import Survey, require_spacing, survey
+from trainables.data.survey import Survey, require_spacing
 from trainables.errors import UserError
 from trainables.predictor import Predictor
 
@@ -70,7 +70,7 @@ class Model(Export):
         if self.roi.labels:
             masks = Masks(exams, self.planes, self.first.procedure.mask_axes, self.first.procedure.mask_values)
             exams = crop_to_region(exams, self.planes, self.roi, self.segmenter, masks)
-        found = survey(exams, self.planes)
+        found = self.survey(exams)
         require_spacing(exams, found, [p for n in self.networks.values() if n.trial.crop_mm for p in n.cell.planes])
         return exams, found
 

@@ -14,7 +14,7 @@ from search.config.parse import MAX_YAML_BYTES, validate
 from search.export.format import ENSEMBLE, VERSION, EnsembleFile, ModelFile, Preprocessing
 from trainables.data.exams import Exam, Exams
 from trainables.data.formats.arrays import array_source
-from trainables.data.survey import Survey
+from trainables.data.survey import Survey, survey
 from trainables.errors import UserError, listing
 from trainables.files import file_digest, read_text
 
@@ -57,6 +57,18 @@ class Export:
             return loader(file)
         except (RuntimeError, ValueError, SafetensorError) as error:
             raise UserError(f"{file}: does not fit the network that its YAML describes") from error
+
+    def survey(self, exams: Exams) -> Survey:
+        """Check the exams. Without its side, a right knee would be read as a left one."""
+        found = survey(exams, self.planes)
+        planes = {plane for n in self.networks.values() for plane, g in n.trained_on.items() if g.needs_side}
+        sideless = (row for plane in planes for row, f in enumerate(found[plane]) if f.orientation and not f.side)
+        if ids := [exams.rows[row].id for row in sorted(set(sideless))]:
+            raise UserError(
+                f"{exams.path}: this model mirrors right knees, and these exams do not say which knee they are. "
+                f"Give a manifest with a 'side' column of left and right.{listing(ids)}"
+            )
+        return found
 
     def unfamiliar(self, exams: Exams, found: Survey) -> list[str]:
         """A line for each way in which an exam differs from the training exams."""

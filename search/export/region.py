@@ -40,7 +40,7 @@ def _values(labels: Sequence[str], named: dict[str, int]) -> list[int]:
 
 
 def _by_segmenter(exams: Exams, planes: Sequence[str], segmenter: SegmentationModel) -> Finder:
-    exams.require(planes=segmenter.planes)
+    segmenter.survey(exams)
     one_at_a_time = threading.Lock()  # exams are read in threads, and a GPU has room for one
 
     def find(exam: Exam, plane: str, image: Stack) -> np.ndarray:

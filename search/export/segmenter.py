@@ -10,7 +10,7 @@ from search.export.read import Export, one_exam, warn_of
 from trainables.data.exams import Exam, Exams, Stack
 from trainables.data.preprocess import prepare
 from trainables.data.readers import read_exams
-from trainables.data.survey import Survey, survey
+from trainables.data.survey import Survey
 from trainables.errors import UserError, raise_if_any
 from trainables.files import digest
 from trainables.segmentation.inference import Segmenter, fuse, label_values
@@ -41,7 +41,7 @@ class SegmentationModel(Export):
         return self.segment(exams.rows[0])[0]
 
     def examine(self, exams: Exams) -> Survey:
-        found = survey(exams, self.planes)
+        found = self.survey(exams)
         raise_if_any(
             [
                 f"{exams.path}: the exam '{exam.id}' has its planes in separate images, and this model fuses those of "

@@ -38,13 +38,13 @@ class WeightFiles:
         self.paths: dict[str, Path] = {}
         self.names: dict[str, str] = {}
 
-    def name(self, given: str) -> str:
+    def name(self, given: str, key: str = "trial.pretrained") -> str:
         if given.startswith(FILE_WEIGHTS):
             self.path(given)
             return given
         if given not in self.names:
             if not (path := Path(given).expanduser()).is_file():
-                raise UserError(f"trial.pretrained: should be true, false or a weights file, and {path} is no file")
+                raise UserError(f"{key}: should be true, false or a weights file, and {path} is no file")
             self.names[given] = FILE_WEIGHTS + file_digest(path)
             self.paths[self.names[given]] = path
         return self.names[given]
@@ -206,6 +206,9 @@ def make_plan(config: Config, study: Study, recipes: dict[Cell, Settings] | None
     for file in base_weight_files(config) if config.base else ():
         if Path(file).expanduser().is_file():
             plan.weight_files.name(file)
+    for model, given in config.weights.items():
+        if isinstance(given, str):
+            plan.weight_files.name(given, f"weights.{model}")
     assert plan.trial_memory  # working it out tries every network
     return plan
 

@@ -32,14 +32,25 @@ def show_plan(plan: Plan, share: Share, clock: Clock | None, folder: Path, disk:
         missing = f", {np.isnan(labels).sum()} without a label" * bool(np.isnan(labels).any())
         lines.append(("Task", f"{task}: {(labels == 1).sum()} positive, {(labels == 0).sum()} negative{missing}"))
     if study.masks:
-        lines.append(("Labels", ", ".join(f"{name} ({value})" for name, value in study.masks.labels.items())))
+        lines.append(("Labels", ", ".join(study.masks.labels)))
+    if config.roi.labels:
+        finder = config.roi.segmenter or "each exam's mask"
+        lines.append(
+            ("Region", f"exams are cropped round the labels {', '.join(config.roi.labels)}, found by {finder}")
+        )
+    if config.base:
+        lines.append(
+            ("Base", f"{config.base}: each cell's winner there is its default config here, on the same splits")
+        )
     lines += [("Recipe", f"{', '.join(planes)}: {recipe}") for recipe, planes in _recipes(plan).items()]
     lines.append(("Search", _search(plan)))
     gpus = f" and {share.gpus:g} GPU" * bool(share.gpus)
     lines.append(("Workers", f"{share.slots} at a time, each with {share.cpus} CPU{gpus}"))
     epochs = sum(planned_epochs(plan, cell) for cell in plan.cells)
     cost = [f"about {epochs} epochs"] * (plan.sampled != MAX_SAMPLED)
-    cost += [f"about {duration(clock.search())} of training, from timed steps"] if clock else []
+    if clock:
+        whole = clock.search() == config.budget
+        cost.append("the whole budget" if whole else f"about {duration(clock.search())} of training, from timed steps")
     lines.append(("Cost", "; ".join([*cost, f"memory up to about {plan.trial_memory / 1e9:.2g} GB a trial"])))
     lines.append(("Folder", f"{folder} (up to about {disk / 1e9:.2g} GB of disk)"))
     for title, text in lines:
@@ -64,8 +75,7 @@ def _search(plan: Plan) -> str:
         count = "as many trials as fit the budget" if plan.sampled == MAX_SAMPLED else counted(plan.sampled, "trial")
         what = f"{count} in {'each of ' * (len(plan.cells) > 1)}{cells}, sampled by TPE over {', '.join(config.vary)}"
     else:
-        varied = ", ".join(f"{len(values)} values of {key}" for key, values in config.vary.items())
-        what = f"{counted(plan.count, 'trial')} in {cells} ({varied or 'nothing varied'})"
+        what = f"{counted(plan.count, 'trial')} in {cells} (varying {', '.join(config.vary) or 'nothing'})"
     rungs = sorted({rung for part in plan.cells.values() for rung in part.ladder.rungs})
     stopping = f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping"
     return f"{what}; {stopping}" + "; epochs are fitted to the budget" * bool(plan.fitted_epochs)

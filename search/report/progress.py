@@ -16,7 +16,7 @@ from search.runs.record import Record, ranked
 from search.tuning.dispatch import Dispatcher
 
 TERMINAL_SECONDS, LOG_SECONDS = 1, 15
-LABEL_WIDTH = 48
+OTHER_COLUMNS = 64  # characters that the table needs besides the best trial
 STATUSES = ("running", "pending", "paused", "stopped", "finished", "diverged", "failed")
 
 
@@ -28,9 +28,10 @@ def cells_table(statuses: dict[tuple[str, str], list[str]], records: Sequence[Re
     def leader(record: Record | None) -> str:
         if record is None:
             return "-"
-        return textwrap.shorten(
-            f"{record.best().score:.3f} {assignments(record.label(varied))}", LABEL_WIDTH, placeholder=" ..."
+        label = textwrap.shorten(
+            assignments(record.label(varied)), max(16, console.width - OTHER_COLUMNS), placeholder=" ..."
         )
+        return f"{record.best().score:.3f} {label}"
 
     rows = [[*cell, leader(best.get(cell)), *map(own.count, shown)] for cell, own in statuses.items()]
     return table(["task", "plane", "best", *shown], rows)

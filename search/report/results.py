@@ -1,6 +1,7 @@
 """What a run found."""
 
 import shlex
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from search.runs.record import Record
 from search.selection.masks import MaskScores
 from search.selection.schema import AnyScores, Summary
 from trainables.errors import listing
+
+NARROWEST_WINNERS = 65  # columns that the table of winners needs, besides their settings
 
 
 def show_failures(records: Sequence[Record]) -> bool:
@@ -67,5 +70,12 @@ def show_evaluation(scores: dict[str, AnyScores], unlabelled: Sequence[str], pat
 
 
 def _show(one: tables.Table) -> None:
+    """Winners with many settings would fold in their column, so they follow the table as lines."""
     say(one.title)
-    console.print(table(one.header, one.rows))
+    if one.name != "winners" or max(len(str(row[2])) for row in one.rows) <= console.width - NARROWEST_WINNERS:
+        console.print(table(one.header, one.rows))
+        return
+    console.print(table([*one.header[:2], *one.header[3:]], ([*row[:2], *row[3:]] for row in one.rows)))
+    for task, plane, winner, *_ in one.rows:
+        say(textwrap.fill(f"{task} {plane}: {winner}", console.width, subsequent_indent="    ", break_on_hyphens=False))
+    say()

@@ -109,6 +109,7 @@ def comparison_lines(task: str, found: TaskSummary) -> list[str]:
 def _study_table(task: str, found: TaskSummary, metric: str) -> Table:
     split, first = "test" if found.test else "tuning", found.table[0]
     shown = [row.test or row.tuning for row in found.table]
+    star = "; * is the default" * any(row.default for row in found.table)
     names = dict.fromkeys(name for row in found.table for name in row.choices)
     columns: dict[str, list[object]] = {
         **{name: [typed(row.choices.get(name, "")) for row in found.table] for name in names},
@@ -119,7 +120,7 @@ def _study_table(task: str, found: TaskSummary, metric: str) -> Table:
         masks = [scores for scores in shown if isinstance(scores, MaskScores)]
         for name in ("dice", "hd95" if metric == "hd95" else "assd"):
             columns |= {f"{name} {k}": [number(getattr(s.labels[k], name)) for s in masks] for k in first.tuning.labels}
-        title = f"{task}: tuning {metric}, then each label on the {split} split, distances in mm; * is the default"
+        title = f"{task}: tuning {metric}, then each label on the {split} split, distances in mm{star}"
         return Table(f"study-{task}", title, list(columns), list(zip(*columns.values(), strict=True)))
     planes = list(dict.fromkeys(plane for row in found.table for plane in row.planes))
     if found.test:
@@ -131,7 +132,7 @@ def _study_table(task: str, found: TaskSummary, metric: str) -> Table:
         columns |= {name: [score(scores, name, False) for scores in shown] for name in DECISIONS if name != metric}
     if any(entry.slices for row in found.table for entry in row.planes.values()):
         columns["by slice"] = [_by_slice(row, metric) for row in found.table]
-    title = f"{task}: {metric} of each config, on the {split} split after the column 'tuning'; * is the default"
+    title = f"{task}: {metric} of each config, on the {split} split after the column 'tuning'{star}"
     return Table(f"study-{task}", title, list(columns), list(zip(*columns.values(), strict=True)))
 
 

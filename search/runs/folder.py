@@ -95,6 +95,8 @@ class RunFolder:
     @cached_property
     def description(self) -> Description:
         file = self.path / CONFIG
+        if (self.path / "selection.yaml").is_file():
+            raise UserError(f"{self.path}: is a selection from other runs, which its selection.yaml names")
         if not (file.is_file() and (self.path / EXAMS).is_file()):
             raise UserError(f"{self.path}: is not a run folder (it needs {CONFIG} and {EXAMS})")
         try:

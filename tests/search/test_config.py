@@ -35,6 +35,9 @@ def test_overrides():
     assert (loaded.trial.lr, loaded.tasks, loaded.budget, loaded.out) == (3e-4, ["acl", "meniscus"], 5400, "2024")
     assert loaded.vary == {"augment_p": [0, 0.5, 1]}
     assert config("trial.augment_p=0.3").vary == {}
+    assert config("vary.augment_p=0,1").vary == {"augment_p": [0, 1]}
+    for range_ in (["vary.lr={low:1e-5,high:1,log:true}"], ["vary.lr=low:1e-5", "vary.lr=high:1", "vary.lr=log:true"]):
+        assert config(*range_).vary["lr"] == {"low": 1e-5, "high": 1, "log": True}
 
 
 @pytest.mark.parametrize(

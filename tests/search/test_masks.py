@@ -171,3 +171,15 @@ def test_an_export_that_crops_by_a_segmenter_predicts_from_raw_images(run, volum
     np.testing.assert_allclose(found[expected.index], expected, atol=1e-5)
     assert main(["train", str(export), f"data={data}", f"out={tmp_path / 'again'}", "resources.gpus=0"]) == 0
     assert summary_of(tmp_path / "again")["tasks"]["oa"]["test"] == summary_of(tmp_path / "run")["tasks"]["oa"]["test"]
+
+
+def test_a_model_that_mirrors_right_knees_refuses_exams_with_no_side(run, volumes, tmp_path):
+    data = manifest(tmp_path, volumes, ids_of(run))
+    pd.read_csv(data).assign(side=["left", "right", "right"] * 5).to_csv(tmp_path / "sided.csv", index=False)
+    search_without_ray(
+        tmp_path / "sided.csv", tmp_path / "run", "planes=[axial]", "trial.augment_p=0", "trial.epochs=1"
+    )
+    model = kneetune.load(tmp_path / "run")
+    assert len(model.predict(tmp_path / "sided.csv")) == 15
+    with pytest.raises(UserError, match="'side' column"):
+        model.predict(data)

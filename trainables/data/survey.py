@@ -15,7 +15,7 @@ from trainables.errors import UserError, raise_if_any
 from trainables.files import cache_root, digest, write_text
 from trainables.settings import Strict
 
-VERSION = 2  # raise it when a reader's output changes
+VERSION = 3  # raise it when a reader's output changes
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Facts:
     orientation: str | None
     blank: bool
     patient: str | None = None
+    side: str | None = None
     values: Sequence[int] | None = None  # of a mask
     stamp: str | None = None
 
@@ -91,7 +92,7 @@ def _inspect(exam: Exam, plane: str, stamp: str | None) -> Facts | str:
     content.update(voxels.data)
     blank = bool(low == high)
     geometry = voxels.shape, stack.spacing, stack.orientation
-    return Facts(content.hexdigest(), *geometry, blank, stack.patient, stack.values, stamp)
+    return Facts(content.hexdigest(), *geometry, blank, stack.patient, stack.side, stack.values, stamp)
 
 
 def content_digest(stacks: Sequence[Facts]) -> str:
@@ -106,6 +107,7 @@ class Geometry(Strict):
     pixel_mm: list[float] | None
     slice_mm: list[float] | None
     orientations: list[str] | None
+    needs_side: bool = False  # every knee's side was known, and right ones were mirrored
 
     @classmethod
     def of(cls, stacks: Sequence[Facts]) -> "Geometry":
@@ -119,6 +121,7 @@ class Geometry(Strict):
             pixel_mm=span([max(spacing[1:]) for spacing in spacings]) if spacings else None,
             slice_mm=span([spacing[0] for spacing in spacings]) if spacings else None,
             orientations=sorted({facts.orientation for facts in stacks if facts.orientation}) or None,
+            needs_side={facts.side for facts in stacks} - {"left"} == {"right"},
         )
 
     def differences(self, facts: Facts, tolerance: float = 0.1) -> list[str]:
