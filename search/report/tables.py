@@ -117,10 +117,12 @@ def _study_table(task: str, found: TaskSummary, metric: str) -> Table:
         "tuning": [score(row.tuning, metric, False) + "*" * row.default for row in found.table],
     }
     if isinstance(first.tuning, MaskScores):
+        columns["epochs"] = [next(iter(row.planes.values())).epochs_run for row in found.table]
         masks = [scores for scores in shown if isinstance(scores, MaskScores)]
         for name in ("dice", "hd95" if metric == "hd95" else "assd"):
             columns |= {f"{name} {k}": [number(getattr(s.labels[k], name)) for s in masks] for k in first.tuning.labels}
-        title = f"{task}: tuning {metric}, then each label on the {split} split, distances in mm{star}"
+        plane = next(iter(first.planes))
+        title = f"{task}, {plane}: tuning {metric}, then each label on the {split} split, distances in mm{star}"
         return Table(f"study-{task}", title, list(columns), list(zip(*columns.values(), strict=True)))
     planes = list(dict.fromkeys(plane for row in found.table for plane in row.planes))
     if found.test:

@@ -66,7 +66,7 @@ class Entry(Strict):
 
 
 class Row(Strict):
-    """One config of a comparison study: the ensemble of its trials, or for a segmenter its trial on the best plane."""
+    """One config of a comparison study: the ensemble of its trials, or a segmenter on the best plane, listed first."""
 
     choices: dict[str, Any]
     default: bool

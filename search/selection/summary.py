@@ -168,11 +168,9 @@ class _Assessor:
         return configs
 
     def _row(self, members: Sequence[Candidate]) -> Row:
-        model, lead = self.ensemble.alone(members[0]), self.ensemble.members[0].record.cell
-        if isinstance(self.ensemble, MaskModel):
-            model = self.ensemble.alone(next((member for member in members if member.record.cell == lead), members[0]))
-        elif len(members) > 1:
-            model = self.ensemble.like(members)
+        masks, lead = isinstance(self.ensemble, MaskModel), self.ensemble.members[0].record.cell
+        members = sorted(members, key=lambda member: masks and member.record.cell != lead)
+        model = self.ensemble.alone(members[0]) if masks or len(members) == 1 else self.ensemble.like(members)
         return Row(
             choices=members[0].record.label(self.varied),
             default=all(member.record.default for member in members),
