@@ -58,7 +58,7 @@ def main():
         for kind in ("close", "stray voxels", "another knee", "5% speckled", "all noise"):
             print("  {:14}{:5.1f} s {:5.2f} GB".format(kind, *pool.submit(score, kind).result()), flush=True)
         print("An epoch of a tiny U-Net on volumes of 16 × 384 × 384")
-        for volumes in (8, 48):
+        for volumes in (48, 192):
             print("  {:3} volumes   {:5.1f} s {:5.2f} GB".format(volumes, *pool.submit(train, volumes).result()))
 
 

@@ -19,7 +19,7 @@ def say(text: str = "") -> None:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], caption: str | None = None) -> Table:
     result = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", caption_style="", pad_edge=False)
     for name in header:
-        result.add_column(name.replace("_", " ") if " " in name else name, overflow="fold")
+        result.add_column(name, overflow="fold")
     for row in rows:
         result.add_row(*map(str, row))
     return result

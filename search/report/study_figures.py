@@ -19,6 +19,8 @@ def study_figures(records: Sequence[Record], space: Space, varied: Sequence[str]
     """The study's own picture: each trial's score against what was varied."""
     figures = []
     for task, trials in _grouped([record for record in records if record.eligible], lambda r: r.cell.task).items():
+        if len(trials) == 1:
+            continue
         names = list(dict.fromkeys(name for record in trials for name in record.label(varied)))
         if any(record.number is not None for record in trials):
             figures += [_history(task, trials, varied), *_importances(space, trials)]
@@ -42,14 +44,14 @@ def mask_figures(summary: Summary) -> list[Figure]:
             trace = {
                 "type": "heatmap",
                 "x": [typed(row.choices.get(across)).replace("_", " ") for row in found.table],
-                "y": [assignments({k: v for k, v in row.choices.items() if k in down}) for row in found.table],
+                "y": [_short({k: v for k, v in row.choices.items() if k in down}) for row in found.table],
                 "z": values,
                 "zmin": ends[0],
                 "zmax": ends[1],
                 "colorscale": [[0, "#f3f6f9"], [1, "#4a9bd1"]],
                 "reversescale": metric != "dice",
                 "showscale": False,
-                "texttemplate": "%{z:.3f}",
+                "texttemplate": "%{z:.3~r}",
             }
             axes = {"xaxis": {"type": "category"}, "yaxis": {"type": "category", "autorange": "reversed"}}
             figures.append(figure(f"{unit} on the {split} split, mean of the labels", [trace], across, "", **axes))
@@ -103,9 +105,10 @@ def _against(task: str, trials: Sequence[Record], name: str, space: Space) -> Fi
         traces.append(trace)
     values = [value(record) for record in trials]
     axis: dict[str, Any] = {"type": "category", "categoryorder": "array", "categoryarray": order}
+    beside = {} if numeric else {"scattermode": "group", "scattergap": 0.7}  # so that equal scores all show
     if numeric:
         axis = {"type": "log" if min(values) > 0 and max(values) >= 30 * min(values) else "linear"}
-    return figure(f"{task}: score by {name}", traces, name, _axis(trials), xaxis=axis)
+    return figure(f"{task}: score by {name}", traces, name, _axis(trials), xaxis=axis, **beside)
 
 
 def _by_config(task: str, trials: Sequence[Record], varied: Sequence[str]) -> Figure:
@@ -151,6 +154,12 @@ def _markers(name: str, trials: Sequence[Record], index: int, x: Sequence[Any]) 
             "symbol": ["circle" if record.status == "finished" else "circle-open" for record in trials],
         },
     }
+
+
+def _short(choices: dict[str, Any]) -> str:
+    """`loss=dice boundary=true` is `dice + boundary`."""
+    parts = (name if value is True else typed(value) for name, value in choices.items() if value is not False)
+    return " + ".join(parts).replace("_", " ") or "plain"
 
 
 def _axis(trials: Sequence[Record]) -> str:

@@ -120,7 +120,10 @@ def _study_table(task: str, found: TaskSummary, metric: str) -> Table:
         columns["epochs"] = [next(iter(row.planes.values())).epochs_run for row in found.table]
         masks = [scores for scores in shown if isinstance(scores, MaskScores)]
         for name in ("dice", "hd95" if metric == "hd95" else "assd"):
-            columns |= {f"{name} {k}": [number(getattr(s.labels[k], name)) for s in masks] for k in first.tuning.labels}
+            columns |= {
+                f"{name} {k.replace('_', ' ')}": [number(getattr(s.labels[k], name)) for s in masks]
+                for k in first.tuning.labels
+            }
         plane = next(iter(first.planes))
         title = f"{task}, {plane}: tuning {metric}, then each label on the {split} split, distances in mm{star}"
         return Table(f"study-{task}", title, list(columns), list(zip(*columns.values(), strict=True)))

@@ -60,9 +60,9 @@ def corrected_scores(leaders: Sequence[np.ndarray], tuning: Bootstrap, objective
     draws = {metric: tuning.left_out.score(metric, outputs, threshold) for metric in METRICS}
     estimates = {metric: float(values.mean()) for metric, values in draws.items()}
     # A draw that picks badly lies far out on one side, so the interval comes from percentiles, which are the same
-    # on the logit scale. Where they meet, as for a perfect score, the standard error's interval stands in.
+    # on the logit scale. Where they meet, as for a nearly perfect score, that value's own interval stands in.
     intervals = {metric: np.percentile(values, [2.5, 97.5]).tolist() for metric, values in draws.items()}
     for metric, (low, high) in intervals.items():
         if high - low < 1e-9:
-            intervals[metric] = tuning.interval(metric, estimates[metric], draws[metric])
+            intervals[metric] = tuning.interval(metric, low, draws[metric])
     return tuning.describe(estimates, intervals)

@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.simulation import Scenario, search
 from search.cli import main
 from search.selection import regression
+from search.selection.correction import corrected_scores
 from search.selection.uncertainty import Bootstrap, resample
 from tests.made_up import MadeUpRun, noise
 from tests.support import summary_of
@@ -163,3 +164,11 @@ def test_runs_on_other_labels_are_refused(tmp_path, capsys):
     runs = [simple_run(tmp_path / name, ["axial"], values, 1) for name, values in (("a", labels), ("b", 1 - labels))]
     assert main(["select", *map(str, runs), f"out={tmp_path / 'both'}"]) == 2
     assert "their data differs" in capsys.readouterr().err
+
+
+def test_a_corrected_score_that_is_perfect_in_nearly_every_resample_has_a_narrow_interval():
+    labels = np.arange(80) % 2.0
+    outputs = np.repeat(0.1 + 0.8 * labels[None, :, None], 1000, axis=2)
+    outputs[0, :20, 0] = 1 - outputs[0, :20, 0]
+    scores = corrected_scores([outputs], Bootstrap.of(labels, np.arange(80)), "auc")
+    assert 0.9 < scores.intervals["auc"][0] < scores.auc < 1

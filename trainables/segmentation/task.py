@@ -37,11 +37,11 @@ class Segmentation:
         for row in np.flatnonzero(self.fold == fold).tolist():
             truth, (coded,), chunks, done = self.masks.truth(row), self.coded[row], [], 0
             for z in outputs(model, self.views[row][0], settings, device):
-                losses.append(self.loss(z, device.send(coded[done : done + len(z)].copy())))
+                losses.append(float(self.loss(z, device.send(coded[done : done + len(z)].copy()))))
                 chunks.append(classes_of(on_grid(z, truth, settings)))
                 done += len(z)
             values.append(compare(np.concatenate(chunks), truth.voxels, self.width - 1, truth.spacing, distances))
-        return Evaluation(np.reshape(values, (len(values), -1)), float(torch.stack(losses).mean()))
+        return Evaluation(np.reshape(values, (len(values), -1)), float(np.mean(losses)))
 
     def score(self, rows: np.ndarray, values: np.ndarray) -> float:
         by_metric = values.reshape(len(rows), len(METRICS), -1)
