@@ -77,7 +77,7 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
         tree = merge(tree, paper)
     vary = _vary(_section(tree, "vary"), _section(typed, "vary"))
     tree = merge(tree, typed) | {"space": file.stem, "vary": Space(checked(vary)).without(pinned).tree}
-    if base:  # the winners stand in for the space's own recipe; `search.base` lays these keys over them
+    if base:  # the winners stand in for the space's own recipe; `planning.base` lays these keys over them
         tree["base_overrides"] = merge({"trial": pinned}, {"per_plane": _section(typed, "per_plane")})
     if "epochs" in pinned and "fit_budget" not in typed:
         tree["fit_budget"] = False
