@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,13 @@ from trainables.device import configure_process
 def private_cache(tmp_path_factory):
     os.environ["KNEETUNE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["RAY_ADDRESS"] = "local"  # never a cluster that this account has launched
+    # A shell starts a background job with Ctrl-C ignored, and the searches under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """A search in this process sets its own count, and the order of sums depends on it."""
     configure_process(1)
 
 
