@@ -3,15 +3,13 @@
 It needs about 20 GB in the temporary folder. Each timing is a fresh process, without its imports.
 """
 
-import multiprocessing
 import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import measured
+from benchmarks.measure import apart, measured
 from search.config.schema import Config
 from search.planning.study import load_study
 from trainables.data.cache import Views, store_view
@@ -21,7 +19,7 @@ from trainables.settings import Framing
 SETS = [(1250, 256), (1250, 64), (12500, 64)]  # exams, and pixels a side
 
 
-def generate(root, exams, size):
+def generate(root, exams, size, slices=None):
     random = np.random.default_rng(0)
     noise = random.integers(200, size=(61, size, size), dtype=np.uint8)
     for split, numbers in (("train", range(exams * 9 // 10)), ("valid", range(exams * 9 // 10, exams))):
@@ -29,7 +27,8 @@ def generate(root, exams, size):
             (root / split / plane).mkdir(parents=True)
             for number in numbers:
                 noise[0, 0] = random.integers(200, size=size)  # no two stacks alike
-                np.save(root / split / plane / f"{number:05d}.npy", noise[: round(random.triangular(17, 20, 61))])
+                count = slices or round(random.triangular(17, 20, 61))
+                np.save(root / split / plane / f"{number:05d}.npy", noise[:count])
         (root / f"{split}-acl.csv").write_text("".join(f"{number:05d},{number % 5 == 0:d}\n" for number in numbers))
     os.sync()
 
@@ -50,8 +49,7 @@ def main():
             root = Path(folder) / "data"
             generate(root, exams, size)
             os.environ["KNEETUNE_CACHE"] = str(Path(folder) / "cache")
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-                (first, memory), (again, _) = (pool.submit(open_data, root, size).result() for _ in range(2))
+            (first, memory), (again, _) = (apart(open_data, root, size) for _ in range(2))
             stored = sum(file.stat().st_size for file in root.rglob("*.npy"))
         print(
             f"{exams:6} exams × 3 planes, {size:3} px, {stored / 1e9:.1f} GB: prepared in {first:.1f} s "

@@ -4,7 +4,6 @@ python -m benchmarks.studies [NAME ...]     # all of them take about 80 minutes 
 """
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.jobs import real_data
 from search.config.load import built_in_spaces
 
 RUN = Path(__file__).resolve().parents[1] / "search" / "run.py"
@@ -21,12 +21,9 @@ OUT = Path("runs/acceptance")
 
 def search(name, data, keys):
     """A fresh run. Returns its summary, and its minutes as a whole process."""
-    source = Path(os.environ.get("KNEETUNE_TEST_DATA", "")) / (data or "")
-    if data and not source.exists():
-        sys.exit(f"Set KNEETUNE_TEST_DATA to a folder that holds {data}.")
     shutil.rmtree(OUT / name, ignore_errors=True)
     started = time.monotonic()
-    arguments = [f"out={OUT / name}", "cluster=none", *[f"data={source}"] * bool(data), *keys.split()]
+    arguments = [f"out={OUT / name}", "cluster=none", *([f"data={real_data(data)}"] if data else []), *keys.split()]
     subprocess.run([sys.executable, RUN, *arguments], check=True)
     return json.loads((OUT / name / "summary.json").read_text()), (time.monotonic() - started) / 60
 

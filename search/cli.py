@@ -1,5 +1,7 @@
 """The `kneetune` command. Arguments are checked before anything slow is imported."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -42,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show must not end a run
+    atexit.register(gc.freeze)  # or Python ends by searching all that torch imported for garbage
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it ends a run as Ctrl-C does
     try:
         if name in ("-h", "--help", "help"):

@@ -73,6 +73,10 @@ class MadeUpRun:
         )
 
     def run_leg(self, dispatcher, leg):
+        list(self.epochs_of(dispatcher, leg))
+
+    def epochs_of(self, dispatcher, leg):
+        """Yields after each epoch whether the leg goes on."""
         spec, rows = leg.spec, np.flatnonzero(self.fold == 0)
         epoch, goes_on = len(dispatcher.records[spec.key].epochs), True
         assert epoch == 0 or (Path(leg.checkpoint.name) / STATE).read_text() == str(epoch)
@@ -83,7 +87,8 @@ class MadeUpRun:
             score = score if np.isfinite(values).all() else math.nan
             figures = Epoch(epoch=epoch, train_loss=1.0, tuning_loss=1.0, score=score, lr=1.0, seconds=1.0)
             result = EpochResult(figures, rows, spec.cell.tasks, values[None, :, None], False, 1, "cpu")
-            goes_on = dispatcher.report(spec.key, result)
+            if goes_on := dispatcher.report(spec.key, result):
+                yield True
         checkpoint = self.folder.path / f"worker-{spec.key}-{epoch}"
         shutil.rmtree(checkpoint, ignore_errors=True)
         checkpoint.mkdir()
@@ -91,6 +96,7 @@ class MadeUpRun:
         (checkpoint / STATE).write_text(str(epoch))
         dispatcher.commit(spec.key, checkpoint)
         dispatcher.end_leg(spec.key)
+        yield False
 
     def play(self, slots=1, seed=0, legs=math.inf, budget=None, **options):
         """Run legs `slots` at a time, ending in random order, until all are done or `legs` have ended."""

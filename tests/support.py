@@ -82,7 +82,7 @@ def command(*arguments):
 
 
 def python(code):
-    return subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    return subprocess.run([sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def write_stack(path, seed=0, shape=(2, 16, 16)):

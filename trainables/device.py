@@ -3,12 +3,13 @@
 import ctypes
 import platform
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 import cv2
 import numpy as np
 import torch
+
+from trainables.convolution import adapt_convolutions
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -42,23 +43,14 @@ class Device:
         return torch.amp.GradScaler(self.kind, enabled=self.dtype == torch.float16)
 
     def place(self, model: Module) -> Module:
-        for layer in model.modules() if self.kind == "cpu" and self.dtype == torch.bfloat16 else ():
-            if isinstance(layer, torch.nn.Conv2d) and layer.stride[0] > 1 and layer.padding[0]:
-                layer.register_forward_pre_hook(partial(_stride_unless_one_pixel, layer.stride))
+        if self.kind == "cpu":
+            adapt_convolutions(model)
         return model.to(self.kind, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def send(self, array: np.ndarray) -> torch.Tensor:
         """Copy to the device without waiting for it, so that the next batch is augmented meanwhile."""
         tensor = torch.from_numpy(array)
         return tensor.pin_memory().to("cuda", non_blocking=True) if self.kind == "cuda" else tensor
-
-
-def _stride_unless_one_pixel(stride: tuple[int, ...], layer: torch.nn.Conv2d, inputs: tuple[torch.Tensor]) -> None:
-    """In bfloat16, oneDNN returns uninitialised memory as the weight gradient of a strided, padded convolution
-    over a 1 × 1 map, which small crops reach. There a stride of 1 is the same convolution.
-    """
-    same = inputs[0].shape[2:] == (1, 1) and layer.kernel_size[0] == 2 * int(layer.padding[0]) + 1
-    layer.stride = (1, 1) if same else stride
 
 
 def to_cpu(state: Any) -> Any:

@@ -27,7 +27,10 @@ class Learner:
         if weights and isinstance(model, MRNet):
             load_weights(model.backbone, weights)
         self.model = device.place(model)
-        self.optimizer = make_optimizer(model, settings)
+        # On a CPU, the fused optimizers make a needless copy of every gradient that is not in the default layout.
+        flat = {name: _flat(weight) for name, weight in model.named_parameters()}
+        self._stepped = list(zip(model.parameters(), flat.values(), strict=True))
+        self.optimizer = make_optimizer(flat, settings)
         self.scaler = device.scaler()
         self.tuning_losses: list[float] = []
         self.scored: nn.Module = copy.deepcopy(model) if settings.weight_averaging else model  # and exported
@@ -42,6 +45,8 @@ class Learner:
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group.get("factor", 1)
         self.scaler.scale(loss).backward()
+        for weight, flat in self._stepped:
+            flat.grad, weight.grad = None if weight.grad is None else _flat(weight.grad), None
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -56,6 +61,8 @@ class Learner:
         return {name: getattr(self, name).state_dict() for name in self._parts} | {"tuning_losses": self.tuning_losses}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        for moments in state["optimizer"]["state"].values():  # 0.2.0 saved them in their weights' shapes
+            moments.update({name: _flat(moment) for name, moment in moments.items() if moment.dim() > 1})
         for name in self._parts:
             getattr(self, name).load_state_dict(state[name])
         self.tuning_losses = list(state["tuning_losses"])
@@ -63,6 +70,11 @@ class Learner:
     @property
     def _parts(self) -> list[str]:
         return ["model", "optimizer", "scaler", *["scored"] * (self.scored is not self.model)]
+
+
+def _flat(tensor: torch.Tensor) -> torch.Tensor:
+    """A dense tensor's memory, as one row."""
+    return tensor.detach().as_strided([tensor.numel()], [1])
 
 
 def _floats(model: nn.Module) -> list[torch.Tensor]:

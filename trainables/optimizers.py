@@ -1,7 +1,7 @@
 """Optimizers, and the learning rate as a pure function of the step and the tuning losses so far."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,11 +11,11 @@ from trainables.settings import Settings
 IMPROVEMENT = 1e-4  # a plateau ends when the loss falls by this share
 
 
-def make_optimizer(model: torch.nn.Module, settings: Settings) -> torch.optim.Optimizer:
+def make_optimizer(weights: Mapping[str, torch.Tensor], settings: Settings) -> torch.optim.Optimizer:
     """A group's rate is the schedule's times its `factor`. Frozen weights have no gradient, and are passed over."""
     lr, decay = settings.lr, settings.weight_decay
-    groups: dict[float, list[torch.nn.Parameter]] = {}
-    for name, parameter in model.named_parameters():
+    groups: dict[float, list[torch.Tensor]] = {}
+    for name, parameter in weights.items():
         groups.setdefault(1 if name.startswith("backbone.") else settings.head_lr_factor, []).append(parameter)
     parameters: list[dict[str, Any]] = [{"params": group, "factor": factor} for factor, group in groups.items()]
     if settings.optimizer == "rmsprop":  # with Keras's constants, as in the paper that uses it

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from search.planning.plan import Plan
 from search.runs.record import Record
-from search.tuning.dispatch import KEPT
+from search.tuning.dispatch import KEPT, SETTLINGS
 from search.tuning.ladder import FIRST_SAMPLED
 from trainables.data.augment import CROP, CROPPING
 from trainables.probe import Pace, Workload
@@ -96,7 +96,7 @@ class Disk:
             state, trials = max(plan.footprint(cell, settings)[0] for settings in part.extremes), _trials(plan, cell)
             # Sampled trials are judged as they arrive, so only those of the start and those in flight wait.
             waiting = part.ladder.places(0, min(trials, FIRST_SAMPLED + slots) if plan.sampled else trials)
-            waiting *= bool(part.ladder.rungs)
+            waiting = waiting * bool(part.ladder.rungs) + trials // SETTLINGS
             paused.append(state * (waiting + any(settings.frozen_epochs for settings in part.extremes)))
             fixed += state * ((trials if plan.config.compare else min(trials, KEPT + 1)) + 1) / 4
             largest = max(largest, state)

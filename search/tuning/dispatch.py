@@ -21,6 +21,8 @@ from trainables.settings import Cell, Settings, TrialSpec
 
 KEPT = 3  # the weights of this many leaders a cell are kept, and its default's
 RETRIES = 3
+SWITCH_SECONDS = 5  # a pause and a new start must save more than this
+SETTLINGS = 100  # a larger cell is judged once in so many of its trials' legs, so that a leg's cost does not grow
 VIEW_SECONDS, VIEW_SHARE = 5, 0.02  # the views are rewritten this often, unless that takes more of the time
 
 Proposer = Callable[[Sequence[Record], float], list[Record]]  # a cell's trials, the seconds left -> new trials
@@ -55,6 +57,8 @@ class Dispatcher:
         self.unsaved: dict[str, list[EpochResult]] = {}  # of each running trial
         self.ready: dict[Cell, list[Record]] = {}
         self.losses: Counter[tuple[str, int]] = Counter()
+        self.unsettled: Counter[Cell] = Counter()  # legs that have ended since its last verdicts
+        self.urgent: Record | None = None  # the waiting trial that a running one has made way for
         self.views_due = -math.inf
         sampled = [r for r in self.records.values() if r.cell in self.proposers and not r.default]
         for key, planned in {r.key: r for r in [*course.trials, *sorted(sampled, key=lambda r: r.number or 0)]}.items():
@@ -78,6 +82,7 @@ class Dispatcher:
             return None
         spec, checkpoint = self.course.spec_of(record), self.folder.checkpoint(record)
         self.ready[record.cell].remove(record)
+        self.urgent = None
         record.status, self.unsaved[record.key] = "running", []
         self.write_views()
         return Leg(
@@ -92,7 +97,9 @@ class Dispatcher:
             return False
         if self.ladders[record.cell].holds(record, epoch) or time.monotonic() > self.deadline:
             return False
-        return self.deadline == math.inf or not any(map(self._untouched, self._open_cells()))
+        if self.deadline < math.inf:
+            return not any(map(self._untouched, self._open_cells()))
+        return not self._makes_way(record)
 
     def commit(self, key: str, checkpoint: Path) -> None:
         """Make the reported epochs safe. A crash at any point leaves the previous record whole."""
@@ -121,7 +128,10 @@ class Dispatcher:
             record.status, record.error = "failed" if error else record.resting, error
             if error:
                 self.folder.save(record)
-        self._settle(record.cell)
+        cell = record.cell
+        self.unsettled[cell] += 1
+        if self.unsettled[cell] >= len(self.cells[cell]) // SETTLINGS or time.monotonic() > self.deadline:
+            self._settle(cell)
         self.write_views()
 
     def lose_leg(self, key: str, cause: str) -> None:
@@ -160,11 +170,33 @@ class Dispatcher:
         """Those that may run. A cell that waits for disk still gets its first epoch once the budget is spent."""
         if self.course.open_cells is None or time.monotonic() > self.deadline:
             return list(self.cells)
-        busy = (cell for cell, records in self.cells.items() if cell in self.proposers or any(r.live for r in records))
+        busy = (c for c, own in self.cells.items() if self.ready[c] or c in self.proposers or any(r.live for r in own))
         return list(busy)[: self.course.open_cells]
+
+    def _makes_way(self, record: Record) -> bool:
+        """Near the end, a trial pauses for a waiting one that would otherwise finish alone, beside idle workers."""
+        running = [self.records[key] for key in self.unsaved]
+        if self.proposers or self.urgent or not 0 < sum(map(len, self.ready.values())) <= len(running):
+            return False
+        usual = self.unsaved[record.key][-1].figures.seconds
+
+        def seconds_left(trial: Record) -> float:
+            epochs = [*trial.epochs, *(result.figures for result in self.unsaved.get(trial.key, ()))]
+            return (trial.settings.epochs - len(epochs)) * (epochs[-1].seconds if epochs else usual)
+
+        waiting = [trial for cell in self._open_cells() for trial in self.ready[cell]]
+        longest = max(waiting, key=seconds_left, default=record)
+        even_end = sum(map(seconds_left, [*running, *waiting])) / len(running)
+        if seconds_left(longest) > max(even_end - usual / 2, seconds_left(record) + max(usual, SWITCH_SECONDS)):
+            self.urgent = longest
+        return self.urgent is longest
 
     def _next(self) -> Record | None:
         """Untouched cells first; then trials under way, which frees disk; then the cell that is most behind."""
+        for cell in [cell for cell in self.unsettled if not self.ready[cell]]:
+            self._settle(cell)
+        if self.urgent and self.urgent in self.ready[self.urgent.cell]:
+            return self.urgent
         while True:
             in_time, cells = time.monotonic() <= self.deadline, self._open_cells()
             ready = [cell for cell in cells if self.ready[cell] and (in_time or self._untouched(cell))]
@@ -189,6 +221,7 @@ class Dispatcher:
     def _settle(self, cell: Cell) -> None:
         """Apply the ladder's verdicts to a cell, and delete the weights that can no longer win."""
         records = self.cells[cell]
+        del self.unsettled[cell]
         held_back = self._share_first_stages(records)
         verdicts = self.ladders[cell].verdicts(records)
         waiting = [record for record in records if record.live and record.status != "running"]

@@ -15,6 +15,7 @@ from ray.tune.search import Searcher
 from search.cluster import tasks
 from search.cluster.resources import Share
 from search.runs.storage import Place, Storage
+from search.tuning.controller import IdleWorkers, forget_ended_legs
 from search.tuning.dispatch import Dispatcher
 from search.tuning.worker import Worker
 from trainables.errors import UserError
@@ -82,9 +83,16 @@ class LegSearcher(_Stateless, Searcher):
 class CellScheduler(_Stateless, FIFOScheduler):
     """Ends a leg where its own cell's ladder has a rung. Tune then saves a checkpoint."""
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, slots: Slots) -> None:
         super().__init__()
-        self.dispatcher = dispatcher
+        self.dispatcher, self.slots, self.idle = dispatcher, slots, IdleWorkers()
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Idle workers go where a cluster could shrink, a trial needs their share of a GPU, or they may be dead."""
+        controller, slots = tune_controller._tune_controller, self.slots
+        forget_ended_legs(controller)
+        self.idle.keep(controller, 0 if slots.recount or slots.raised or self.dispatcher.losses else slots.count)
+        return super().choose_trial_to_run(tune_controller)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         goes_on = "epoch" in result and self.dispatcher.report(_key(trial), result["epoch"])
@@ -174,7 +182,7 @@ def run_experiment(
             tune.with_resources(Worker, lambda config: {"cpu": config["threads"], "gpu": config["gpus"]}),
             tune_config=tune.TuneConfig(
                 search_alg=LegSearcher(dispatcher, slots),
-                scheduler=CellScheduler(dispatcher),
+                scheduler=CellScheduler(dispatcher, slots),
                 num_samples=-1,
                 max_concurrent_trials=MAX_AT_ONCE,
                 reuse_actors=True,

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 
 from search.runs import folder as folder_module
+from search.tuning import dispatch
 from search.tuning.ladder import Ladder
 from tests.made_up import MadeUpRun, noise
 
@@ -137,3 +138,21 @@ def test_cells_take_turns_where_the_disk_holds_only_one(tmp_path):
         made_up.run_leg(dispatcher, leg)
     assert tasks == sorted(tasks)
     assert outcome(dispatcher) == outcome(run(tmp_path / "wide", lambda spec, epoch: 1, ["a", "b"]).play())
+
+
+def test_the_last_trials_take_turns_so_that_no_worker_idles(tmp_path):
+    """Three trials of 20 epochs on two workers, which would take 40 rounds if each ran to its end."""
+    made_up = MadeUpRun(tmp_path, {"acl": LABELS}, ["axial"], "augment_p", GRID[:3], lambda *_: LABELS, epochs=20)
+    dispatcher, running, rounds, legs = made_up.dispatcher(), [], 0, 0
+    while not dispatcher.finished:
+        while len(running) < 2 and (leg := dispatcher.start_leg()):
+            running, legs = [*running, made_up.epochs_of(dispatcher, leg)], legs + 1
+        running, rounds = [epochs for epochs in running if next(epochs)], rounds + 1
+    assert (rounds, legs) in ((30, 4), (31, 4))
+    assert {(record.status, len(record.epochs)) for record in dispatcher.records.values()} == {("finished", 20)}
+
+
+def test_a_large_cell_that_is_judged_less_often_ends_the_same(tmp_path, monkeypatch):
+    expected = outcome(run(tmp_path / "often", lambda spec, epoch: 1).play())
+    monkeypatch.setattr(dispatch, "SETTLINGS", 4)
+    assert outcome(run(tmp_path / "seldom", lambda spec, epoch: 1).play(slots=3)) == expected

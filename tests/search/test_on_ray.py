@@ -16,7 +16,7 @@ from moto.server import ThreadedMotoServer
 
 from search.cli import main
 from search.runs.storage import Storage
-from tests.support import GRID, ONE_TRIAL, TINY, command, epochs_of, summary_of
+from tests.support import GRID, ONE_TRIAL, TINY, command, epochs_of, python, summary_of
 from trainables.errors import UserError
 
 
@@ -180,3 +180,24 @@ def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_ru
     assert not Storage(bucket).sizes("scratch")
     with pytest.raises(UserError, match="storage: s3://missing cannot be used"):
         Storage("s3://missing").check()
+
+
+def test_workers_outlast_a_wait_and_tune_forgets_ended_legs(phantoms, tmp_path):
+    """Both workers end their legs at about the same time, over and over, and Tune alone would keep only one."""
+    arguments = ["search", f"data={phantoms}", f"out={tmp_path}", *TINY, "tasks=[acl]", "planes=[axial]"]
+    script = f"""
+import os
+from search.cluster.embedded import ENVIRONMENT
+os.environ.update(ENVIRONMENT)
+from search.cli import main
+from search.tuning import controller, experiment
+controller.REMEMBERED, workers, held = 2, set(), []
+def note(self, iteration, trials, trial, result, **info):
+    workers.add(result["pid"])
+    held.append(len(trials))
+experiment.Recorder.on_trial_result = note
+assert main({arguments!r}) == 0
+assert len(held) > 21 and max(held) <= 7, held
+assert len(workers) <= os.cpu_count(), workers
+"""
+    python(script)

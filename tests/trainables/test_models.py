@@ -8,7 +8,6 @@ from safetensors.torch import save_file
 
 from tests.support import ONE_TRIAL, python, specs_for
 from trainables.classification import weighted_loss, weighted_targets
-from trainables.device import Device
 from trainables.errors import UserError
 from trainables.models.backbones import Backbone, load_weights, store_weights
 from trainables.models.mrnet import MRNet
@@ -92,17 +91,3 @@ def test_plateau_matches_pytorch(seed):
     for epoch, loss in enumerate(losses, start=1):
         plateau.step(loss)
         assert learning_rate(settings, 10, losses[:epoch], 0) == pytest.approx(optimizer.param_groups[0]["lr"])
-
-
-@pytest.mark.parametrize("size", [1, 2])
-@pytest.mark.parametrize(("kernel", "groups"), [(3, 1), (5, 48)])
-def test_bfloat16_gradients_are_right_on_the_smallest_maps(size, kernel, groups):
-    device, images = Device("cpu", torch.bfloat16), torch.randn(12, 48, size, size)
-    layer = torch.nn.Conv2d(48, 48, kernel, 2, kernel // 2, groups=groups)
-    (expected,) = torch.autograd.grad(layer(images).sum(), layer.weight)
-    device.place(layer)
-    for _ in range(3):
-        torch.full(layer.weight.shape, math.nan)  # what freed memory then holds
-        with device.autocast():
-            (found,) = torch.autograd.grad(layer(images).sum(), layer.weight)
-        torch.testing.assert_close(found, expected, atol=0.1, rtol=0.02)

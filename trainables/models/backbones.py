@@ -49,6 +49,10 @@ class Backbone(nn.Module):
         if isinstance(self.net, timm.models.VGG):  # pool the feature map, not the 4096-wide layers
             self.net.pre_logits = nn.Identity()
             self.width = self.net.num_features
+        stem = [type(getattr(self.net, name, None)) for name in ("act1", "maxpool")]
+        if isinstance(self.net, timm.models.ResNet) and stem == [nn.ReLU, nn.MaxPool2d]:
+            # The two commute, and pooling first leaves the ReLU a quarter of the work.
+            self.net.act1, self.net.maxpool = self.net.maxpool, self.net.act1
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         size = self.fixed_size or max(images.shape[-1], getattr(self.net, "least_size", 0))

@@ -1,0 +1,74 @@
+"""Each command that does not train, as a whole process, on a small and a large input; the median of three.
+
+It needs about 10 GB in the temporary folder.
+"""
+
+import os
+import shutil
+import statistics
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+
+from benchmarks.data import generate
+from benchmarks.measure import KNEETUNE, whole_process
+from tests.made_up import MadeUpRun, noise
+from trainables.data.exams import PLANES
+
+PREVALENCE = {"abnormal": 0.81, "acl": 0.18, "meniscus": 0.35}
+
+
+def timed(name, *arguments, code=0):
+    def once():
+        shutil.rmtree(os.environ["KNEETUNE_CACHE"], ignore_errors=True)
+        return whole_process([KNEETUNE, *arguments], code=code).seconds
+
+    print(f"{statistics.median(once() for _ in range(3)):6.1f} s  {name}", flush=True)
+
+
+def made_up_run(folder, tasks, planes, tuning):
+    """21 finished trials of 20 epochs for each task and plane."""
+    random, exams = np.random.default_rng(0), 2 * tuning
+    labels = {task: (random.random(exams) < PREVALENCE[task]).astype(float) for task in tasks}
+
+    def outputs(spec, epoch):
+        return expit(labels[spec.cell.task] + noise(spec, epoch, exams))
+
+    values = [step / 20 for step in range(21)]
+    return MadeUpRun(folder, labels, planes, "augment_p", values, outputs, epochs=20).finish()
+
+
+def export(root):
+    """A ResNet18 at 256 px for each plane. What it has learnt makes no difference to its speed."""
+    generate(root / "tiny", 30, 256, slices=2)
+    keys = "vary.augment_p=[0] trial.augment_p=0 trial.epochs=1 trial.pretrained=false cluster=none"
+    whole_process([KNEETUNE, "search", f"data={root / 'tiny'}", f"out={root / 'trained'}", *keys.split()])
+    return root / "trained" / "export"
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        os.environ["KNEETUNE_CACHE"] = str(root / "cache")
+        timed("--help", "--help")
+        timed("a misspelt key", "search", "trial.epocs=3", code=2)
+        for exams in (50, 1250):
+            generate(data := root / f"data{exams}", exams, 256)
+            timed(f"check, {exams} MRNet-sized exams", "check", f"data={data}", f"out={root / 'check'}")
+            shutil.rmtree(data)
+        for name, run in (
+            ("21 trials and 60 tuning exams", made_up_run(root / "small", ["acl"], PLANES[:1], 60)),
+            ("189 trials and 226 tuning exams", made_up_run(root / "large", PREVALENCE, PLANES, 226)),
+        ):
+            for command in ("select", "report"):
+                timed(f"{command}, {name}", command, run)
+        model = export(root)
+        for exams in (1, 20):
+            generate(data := root / f"new{exams}", exams, 256)
+            timed(f"predict, {exams} MRNet-sized exams", "predict", model, f"data={data}", f"out={root / 'new.csv'}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""One epoch, with reading, augmentation and validation: kneetune against the papers' loop. It needs no Ray.
+
+python -m benchmarks.epoch mrnet|knee
+
+`mrnet` is generated exams of MRNet's size, and runs on a GPU if there is one. `knee` adds kneetune's gains one by one.
+Each side has a process of its own. Its time is the mean of an epoch without crops and one of crops alone, which is
+what augment_p=0.5 comes to without the luck of the draw; the median of three.
+"""
+
+import json
+import statistics
+import sys
+import time
+from unittest import mock
+
+import joblib
+import torch
+
+from benchmarks import jobs
+from benchmarks.baselines.plain import Training
+from benchmarks.measure import apart
+from trainables import device
+from trainables.device import Device
+
+GAINS = {  # each with what is still switched off
+    "one channel, channels-last, fused Adam, uint8 cache": ["keep_freed_memory", "adapt_convolutions"],
+    "+ freed memory kept": ["adapt_convolutions"],
+    "+ Winograd and unrolled convolutions": [],
+}
+
+
+def seconds(epochs):
+    def timed(epoch):
+        started = time.perf_counter()
+        epoch()
+        return time.perf_counter() - started
+
+    return statistics.median(statistics.mean(map(timed, epochs)) for _ in range(3))
+
+
+def plain(job):
+    torch.set_num_threads(joblib.cpu_count())
+    return seconds([Training(job, p).epoch for p in (0, 1)])
+
+
+def kneetune(job, precision, switched_off=()):
+    for name in switched_off:
+        mock.patch.object(device, name).start()
+    keys = [*job["keys"], f"data={job['data']}", f"trial.precision={precision}"]
+    return seconds([jobs.first_trial([*keys, f"vary.augment_p=[{p}]"]).step for p in (0, 1)])
+
+
+def main(name):
+    job = json.loads(getattr(jobs, name)().read_text())
+    sides = {"the papers' loop": (plain, job)}
+    for gain, switched_off in (GAINS if name == "knee" else {"kneetune in float32": []}).items():
+        sides[gain] = (kneetune, job, "float32", switched_off)
+    if Device.find() != Device.find("float32"):
+        sides["+ mixed precision"] = (kneetune, job, "auto")
+    print(f"An epoch of {name}: {joblib.cpu_count()} cores; {Device.find()}")
+    times = []
+    for side, work in sides.items():
+        times.append(apart(*work))
+        print(f"  {side:54}{times[-1]:7.2f} s  {times[0] / times[-1]:.2f}×", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

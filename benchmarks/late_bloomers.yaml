@@ -1,0 +1,17 @@
+# A full grid with slow starters in it, strong augmentation and SGD under a warm-up, for `benchmarks.replay`.
+
+vary:
+  augment_p: [0, 0.2, 0.35, 0.5, 0.65, 0.8, 1]
+  training:
+    adam: {optimizer: adam, lr: 1.0e-4, weight_decay: 0.1, schedule: plateau, warmup_steps: 0}
+    sgd: {optimizer: sgd, lr: 1.0e-2, weight_decay: 0, schedule: cosine, warmup_steps: 50}
+
+trial:
+  lr: 1.0e-4
+  image_size: 64
+  batch_size: 32
+
+split: {test: 0.5, tuning: 0.35}
+seed: 1
+scheduler: none
+compare: true

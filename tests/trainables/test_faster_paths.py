@@ -1,0 +1,101 @@
+"""Each faster way to a result against PyTorch's plain one."""
+
+import copy
+import math
+
+import numpy as np
+import pytest
+import timm
+import torch
+
+from trainables import winograd
+from trainables.device import Device
+from trainables.learner import Learner
+from trainables.models.backbones import Backbone
+from trainables.optimizers import make_optimizer
+from trainables.settings import Settings
+
+CPU = Device("cpu", torch.float32)
+
+
+def assert_same_convolution(layer, maps, device, tolerance):
+    """The result and every gradient, relative to their spread."""
+
+    def results(layer, maps):
+        result = layer(maps.requires_grad_())
+        weights = torch.randn(result.shape, generator=torch.Generator().manual_seed(0))
+        return result, *torch.autograd.grad((result * weights).sum(), [maps, *layer.parameters()])
+
+    expected = results(copy.deepcopy(layer).double(), maps.double())
+    with device.autocast():
+        found = results(device.place(layer), maps)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours - theirs).abs().max() < tolerance * theirs.std()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_winograd_equals_a_direct_convolution(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    monkeypatch.setattr(winograd, "CHUNK", 1)  # so that most batches are cut up
+    images, rows, columns, inputs, outputs = random.integers([1, 1, 1, 32, 32], [12, 20, 20, 48, 48]).tolist()
+    layer = torch.nn.Conv2d(inputs, outputs, 3, padding=1, bias=bool(seed % 2))
+    assert_same_convolution(layer, torch.randn(images, inputs, rows, columns), CPU, 3e-4)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 3e-4), (torch.bfloat16, 0.1)])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "shape"), [(3, 1, (2, 5)), (3, 2, (1, 1)), (3, 2, (9, 6)), (5, 1, (3, 3))]
+)
+def test_a_small_maps_convolution_equals_a_direct_one(dtype, tolerance, kernel, stride, shape):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(128, 40, kernel, stride, kernel // 2)
+    assert_same_convolution(layer, torch.randn(4, 128, *shape), Device("cpu", dtype), tolerance)
+
+
+def test_a_resnet_gives_timms_own_features():
+    torch.manual_seed(0)
+    ours, theirs = (
+        Backbone("resnet18", 75),
+        timm.create_model("resnet18", in_chans=1, num_classes=0, zero_init_last=False),
+    )
+    ours.net.load_state_dict(theirs.state_dict())
+    images = torch.randn(4, 1, 75, 75)
+    torch.testing.assert_close(CPU.place(ours)(images), theirs(images), atol=5e-4, rtol=0)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd", "rmsprop"])
+def test_training_goes_on_from_moments_in_their_weights_shapes_as_a_plain_optimizer_does(optimizer):
+    """That is how version 0.2.0 saved them."""
+    torch.manual_seed(0)
+    settings = Settings(backbone="test_resnet", image_size=32, optimizer=optimizer, lr=1e-3)
+    learner, pixels = Learner(settings, 1, 1, None, CPU), torch.randint(256, (4, 1, 32, 32), dtype=torch.uint8)
+    model = copy.deepcopy(learner.model)
+    plain = make_optimizer(dict(model.named_parameters()), settings)
+
+    def plain_step():
+        plain.zero_grad()
+        model(pixels, [2, 2]).square().sum().backward()
+        plain.step()
+
+    plain_step()
+    saved = {"model": model.state_dict(), "optimizer": plain.state_dict()}
+    learner.load_state_dict(learner.state_dict() | copy.deepcopy(saved))
+    for _ in range(2):
+        plain_step()
+        learner.update(learner.model(pixels, [2, 2]).square().sum(), settings.lr)
+    torch.testing.assert_close(learner.model.state_dict(), model.state_dict())
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize(("kernel", "groups"), [(3, 1), (5, 48)])
+def test_bfloat16_gradients_are_right_on_the_smallest_maps(size, kernel, groups):
+    device, images = Device("cpu", torch.bfloat16), torch.randn(12, 48, size, size)
+    layer = torch.nn.Conv2d(48, 48, kernel, 2, kernel // 2, groups=groups)
+    (expected,) = torch.autograd.grad(layer(images).sum(), layer.weight)
+    device.place(layer)
+    for _ in range(3):
+        torch.full(layer.weight.shape, math.nan)  # what freed memory then holds
+        with device.autocast():
+            (found,) = torch.autograd.grad(layer(images).sum(), layer.weight)
+        torch.testing.assert_close(found, expected, atol=0.1, rtol=0.02)
