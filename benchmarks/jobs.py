@@ -52,12 +52,12 @@ def knee():
 def adrenal():
     framing = Framing(image_size=32, centre_crop=0.75, centre_slices=30, slices=3)
     exams = real_exams("adrenalmnist3d_64.npz", "label", "sagittal", framing)
-    return write_job("adrenal", exams, (384, 256, 640), "augmentation", RECIPE | {"image_size": 32})
+    return write_job("adrenal", exams, (384, 256, 640), "augmentation", RECIPE | {"image_size": 32, "epochs": 12})
 
 
 def depth():
     exams = real_exams("knee_xray", "oa", "coronal", Framing(image_size=64))
-    return write_job("depth", exams, (64, 32, 32), "finetune_depth", {"image_size": 64, "batch_size": 16}, 2)
+    return write_job("depth", exams, (96, 32, 32), "finetune_depth", {"image_size": 64, "batch_size": 16}, 2)
 
 
 def mrnet():

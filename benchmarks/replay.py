@@ -15,7 +15,7 @@ from search.tuning.ladder import Ladder
 from trainables.results import Epoch
 from trainables.settings import Cell, Settings
 
-RULES = [(0.05, 3), (0.1, 4), (0.1, 3), (0.15, 4), (0.15, 3), (0.25, 2), (0.5, 2)]  # first rung, factor
+RULES = [(0.05, 3), (0.1, 3), (0.15, 3), (0.35, 3), (0.5, 2)]  # first rung, factor
 DRAWS, CONFIGS = 300, 21
 
 

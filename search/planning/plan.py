@@ -22,7 +22,8 @@ from trainables.settings import Cell, Settings, trial_key
 
 MAX_TRIALS = 20_000
 DEFAULT_SAMPLED = 30
-FIRST_RUNG = 0.15  # of the epochs
+FIRST_RUNG, LATE_RUNG = 0.15, 0.35  # of the epochs
+PACING = {"optimizer", "schedule", "warmup_steps"}  # where these vary, an early lead says little: see benchmarks.replay
 FILE_WEIGHTS = "sha256:"  # stands for a weights file in keys and exports, where its path must not appear
 # Settings that change neither what must be prepared nor where the rungs may lie.
 FREE = {
@@ -178,7 +179,7 @@ class Plan:
     def _ladder(self, cell: Cell, default: Settings, recipes: list[Settings], trials: int) -> Ladder:
         """No rung lies inside a warm-up, or where trials still share their first stage."""
         config, asha = self.config, self.config.asha
-        given = asha.first_rung or FIRST_RUNG
+        given = asha.first_rung or (LATE_RUNG if PACING & set(self.space(cell).names) else FIRST_RUNG)
         first = max(
             int(given) or round(given * default.epochs),
             *(settings.frozen_epochs + 1 for settings in recipes),

@@ -79,11 +79,13 @@ def test_a_bad_space_is_named(arguments, message, capsys):
     [
         (["trial.epochs=20"], 3),
         (["trial.epochs=20", "asha.first_rung=0.5"], 10),
-        (["trial.epochs=20", "vary.warmup_steps=[0,31]"], 6),  # 6 steps an epoch
+        (["trial.epochs=20", "trial.warmup_steps=31"], 6),  # 6 steps an epoch
+        (["trial.epochs=20", "vary.warmup_steps=[0,49]"], 9),
+        (["trial.epochs=20", "vary.optimizer=[adam,sgd]"], 7),
         (["trial.epochs=20", "trial.frozen_share=0.5"], 11),
     ],
 )
-def test_no_rung_lies_in_a_warm_up_or_a_shared_stage(phantoms, arguments, first):
+def test_the_first_rung_waits_for_warm_ups_shared_stages_and_slower_optimizers(phantoms, arguments, first):
     (part,) = plan_for(phantoms, "tasks=[acl]", "planes=[axial]", *arguments).cells.values()
     assert part.ladder.rungs[0] == first
 
