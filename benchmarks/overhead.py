@@ -62,15 +62,17 @@ def main(counts):
         root = Path(folder)
         os.environ["KNEETUNE_CACHE"] = str(root / "cache")
         generate(root / "data", 50, 16, slices=1)
+        legs = []
         for trials in counts:
             seconds, overhead, leg, early, late = search(root, trials)
+            legs.append(leg)
             print(
                 f"{trials} trivial trials: {seconds:.0f} s; a worker waits {overhead:.3f} s a trial; the driver takes "
                 f"{leg * 1000:.0f} ms a trial, and {early:.0f} MB after a tenth of them and {late:.0f} MB at the end",
                 flush=True,
             )
-        longer = search(root, 20, epochs=41)[2]
-        print(f"The driver's CPU time for a report: {(longer - leg) / 40 * 1000:.1f} ms")
+        longer = search(root, 10, epochs=21)[2]
+        print(f"The driver's CPU time for a report: {(longer - legs[0]) / 20 * 1000:.1f} ms")
         _, overhead, leg, _, _ = search(root, 20, backbone="resnet18")
         print(f"With a ResNet18's weights to save, a worker waits {overhead:.3f} s and the driver takes {leg:.3f} s")
 

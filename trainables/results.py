@@ -39,7 +39,7 @@ class Epoch(Strict):
         return direction * self.score, -self.tuning_loss
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # Tune would format every array for a log line that it then drops
 class EpochResult:
     figures: Epoch
     rows: np.ndarray  # the exams that were held out

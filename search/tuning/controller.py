@@ -1,8 +1,17 @@
-"""Two changes to Tune's controller that it has no setting for. They rest on the pinned version's private names."""
+"""Changes to Tune's controller that it has no setting for. They rest on the pinned version's private names."""
 
 from typing import Any
 
+from ray.tune.progress_reporter import TrialProgressCallback
+
 REMEMBERED = 16  # ended legs; Tune wants some to be left at its end
+
+
+def drop_bookkeeping(controller: Any) -> None:
+    """No snapshot of the experiment after each checkpoint, and no silent reporter that keeps every result."""
+    controller._checkpoint_manager._sync_every_n_trial_checkpoints = None
+    callbacks = controller._callbacks._callbacks
+    callbacks[:] = [callback for callback in callbacks if not isinstance(callback, TrialProgressCallback)]
 
 
 def forget_ended_legs(controller: Any) -> None:

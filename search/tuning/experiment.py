@@ -15,7 +15,7 @@ from ray.tune.search import Searcher
 from search.cluster import tasks
 from search.cluster.resources import Share
 from search.runs.storage import Place, Storage
-from search.tuning.controller import IdleWorkers, forget_ended_legs
+from search.tuning.controller import IdleWorkers, drop_bookkeeping, forget_ended_legs
 from search.tuning.dispatch import Dispatcher
 from search.tuning.worker import Worker
 from trainables.errors import UserError
@@ -90,6 +90,7 @@ class CellScheduler(_Stateless, FIFOScheduler):
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """Idle workers go where a cluster could shrink, a trial needs their share of a GPU, or they may be dead."""
         controller, slots = tune_controller._tune_controller, self.slots
+        drop_bookkeeping(controller)
         forget_ended_legs(controller)
         self.idle.keep(controller, 0 if slots.recount or slots.raised or self.dispatcher.losses else slots.count)
         return super().choose_trial_to_run(tune_controller)

@@ -186,7 +186,7 @@ def test_workers_outlast_a_wait_and_tune_forgets_ended_legs(phantoms, tmp_path):
     """Both workers end their legs at about the same time, over and over, and Tune alone would keep only one."""
     arguments = ["search", f"data={phantoms}", f"out={tmp_path}", *TINY, "tasks=[acl]", "planes=[axial]"]
     script = f"""
-import os
+import os, gc
 from search.cluster.embedded import ENVIRONMENT
 os.environ.update(ENVIRONMENT)
 from search.cli import main
@@ -194,10 +194,12 @@ from search.tuning import controller, experiment
 controller.REMEMBERED, workers, held = 2, set(), []
 def note(self, iteration, trials, trial, result, **info):
     workers.add(result["pid"])
-    held.append(len(trials))
+    if trial.config["leg"].checkpoint:  # the promoted legs, which come late
+        gc.collect()
+        held.append(sum(type(thing) is type(trial) for thing in gc.get_objects()))
 experiment.Recorder.on_trial_result = note
 assert main({arguments!r}) == 0
-assert len(held) > 21 and max(held) <= 7, held
+assert held and max(held) <= 9, held
 assert len(workers) <= os.cpu_count(), workers
 """
     python(script)
