@@ -37,10 +37,10 @@ acceptance: $(READY)
 
 # kneetune against the baselines, in under an hour. It needs KNEETUNE_TEST_DATA, and installs nnU-Net.
 bench: $(READY)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.search knee
 	$(BIN)/python -m benchmarks.epoch knee
 	$(BIN)/python -m benchmarks.epoch mrnet
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.unet
 
 bench-all: bench

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.data import generate
-from benchmarks.measure import KNEETUNE, whole_process
+from benchmarks.measure import KNEETUNE, command_line, whole_process
 from tests.made_up import MadeUpRun, noise
 from trainables.data.exams import PLANES
 
@@ -71,4 +71,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(**command_line(__doc__))

@@ -1,7 +1,5 @@
 """One epoch, with reading, augmentation and validation: kneetune against the papers' loop. It needs no Ray.
 
-python -m benchmarks.epoch mrnet|knee
-
 `mrnet` is generated exams of MRNet's size, and runs on a GPU if there is one. `knee` adds kneetune's gains one by one.
 Each side has a process of its own. Its time is the mean of an epoch without crops and one of crops alone, which is
 what augment_p=0.5 comes to without the luck of the draw; the median of three.
@@ -9,7 +7,6 @@ what augment_p=0.5 comes to without the luck of the draw; the median of three.
 
 import json
 import statistics
-import sys
 import time
 from unittest import mock
 
@@ -18,7 +15,7 @@ import torch
 
 from benchmarks import jobs
 from benchmarks.baselines.plain import Training
-from benchmarks.measure import apart
+from benchmarks.measure import apart, command_line
 from trainables import device
 from trainables.device import Device
 
@@ -65,4 +62,4 @@ def main(name):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(**command_line(__doc__, name={"choices": ["knee", "mrnet"]}))

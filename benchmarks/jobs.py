@@ -31,7 +31,7 @@ RECIPE = {"batch_size": 32, "lr": 1e-4}  # MRNet's one exam a step would be a si
 def real_data(name):
     source = Path(os.environ.get("KNEETUNE_TEST_DATA", "")) / name
     if not source.exists():
-        sys.exit(f"Set KNEETUNE_TEST_DATA to a folder that holds {name}.")
+        sys.exit(f"Set KNEETUNE_TEST_DATA to a folder that holds {name}; see docs/architecture.md.")
     return source
 
 

@@ -1,5 +1,6 @@
 """Time and memory of one piece of work, or of a whole process."""
 
+import argparse
 import multiprocessing
 import subprocess
 import sys
@@ -13,6 +14,14 @@ from typing import NamedTuple
 import psutil
 
 KNEETUNE = Path(sys.executable).with_name("kneetune")
+
+
+def command_line(description, **operands):
+    """Each operand with what argparse's `add_argument` takes."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    for name, options in operands.items():
+        parser.add_argument(name, **options)
+    return vars(parser.parse_args())
 
 
 def apart(function, *arguments):

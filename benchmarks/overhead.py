@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from benchmarks.data import generate
-from benchmarks.measure import apart
+from benchmarks.measure import apart, command_line
 from search import cli
 from search.cluster.embedded import ENVIRONMENT
 from search.runs.folder import RunFolder
@@ -79,4 +79,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(**command_line(__doc__))

@@ -1,14 +1,13 @@
 """What a choice of rungs saves and loses: the real ladder, replayed on curves that were trained to their end.
 
-python -m benchmarks.replay [RUN ...]    # public curves, and the runs given, which should have scheduler=none
+It takes public curves, and the runs given, which must have had scheduler=none.
 """
-
-import sys
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.jobs import real_data
+from benchmarks.measure import command_line
 from search.runs.folder import RunFolder
 from search.runs.record import Record, ranked
 from search.tuning.ladder import Ladder
@@ -69,4 +68,4 @@ def main(runs):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(**command_line(__doc__, runs={"nargs": "*", "metavar": "RUN"}))

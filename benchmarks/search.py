@@ -1,8 +1,6 @@
 """Whole searches as whole processes: kneetune against the papers' loop (A) and stock Ray Tune (B).
 
-python -m benchmarks.search knee|adrenal|depth [SIDE ...]
-
-Naming sides runs only those, and takes the others' results from the last time.
+Naming sides (serial, stock_tune, kneetune, float32, grid) runs only those, and shows the others' stored results.
 """
 
 import json
@@ -15,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import jobs
-from benchmarks.measure import KNEETUNE, whole_process
+from benchmarks.measure import KNEETUNE, command_line, whole_process
 from search.runs.folder import RunFolder
 from search.runs.record import winners
 from search.selection.uncertainty import Bootstrap
@@ -90,12 +88,14 @@ def show(results, test):
             theirs["seconds"] / theirs["epochs"] / (busy / ours["epochs"]),
         )
         print(
-            f"Against {NAMES[side]}: {fewer:.2f}× fewer epochs, {faster:.2f}× faster ones, "
-            f"and {busy / ours['seconds']:.2f}× for the time outside them"
+            f"Against {NAMES[side]}: {fewer:.2f}× fewer epochs, {faster:.2f}× less time an epoch "
+            f"(theirs with its overhead), and {busy / ours['seconds']:.2f}× for the time outside them"
         )
 
 
-def main(name, *asked):
+def main(name, asked):
+    if unknown := set(asked) - NAMES.keys():
+        sys.exit(f"There is no side {unknown.pop()}; choose from {', '.join(NAMES)}.")
     file = getattr(jobs, name)()
     sides = ["serial", "kneetune"] if name == "depth" else list(NAMES)
     if Device.find() == Device.find("float32"):
@@ -106,8 +106,12 @@ def main(name, *asked):
     stored = {side: file.with_name(f"{side}.json") for side in sides}
     results = {side: json.loads(path.read_text()) for side, path in stored.items() if path.exists()}
     if "kneetune" in results:
+        if earlier := [side for side in results if asked and side not in asked]:
+            print(f"From earlier runs: {', '.join(earlier)}")
         show(results, pd.read_csv(file.parent / "data" / "exams.csv").query("split == 'test'"))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(
+        **command_line(__doc__, name={"choices": ["knee", "adrenal", "depth"]}, asked={"nargs": "*", "metavar": "SIDE"})
+    )

@@ -1,6 +1,7 @@
 """Slices a second, with loading and augmentation: kneetune's U-Net against nnU-Net v2's 2D trainer. No Ray.
 
-Both train on batches of 10 generated slices of 384 px; the median of three steps, after one to warm up.
+Both train on batches of 10 generated slices of 384 px; the median of three steps, after three in which nnU-Net's
+loaders fill their queues.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ import numpy as np
 
 from benchmarks.baselines.nnunet import trainer_for
 from benchmarks.jobs import first_trial
-from benchmarks.measure import apart
+from benchmarks.measure import apart, command_line
 from trainables.data.phantom_volumes import write_volumes
 from trainables.device import Device
 from trainables.learner import Learner
@@ -27,11 +28,11 @@ NAME, BATCH, WIDTHS = "Dataset001_Knee", 10, [16, 32, 64, 128, 256, 512, 640]
 
 def pace(network, step):
     times = []
-    for _ in range(4):
+    for _ in range(6):
         started = time.perf_counter()
         step()
         times.append(time.perf_counter() - started)
-    return sum(weight.numel() for weight in network.parameters()) / 1e6, BATCH / statistics.median(times[1:])
+    return sum(weight.numel() for weight in network.parameters()) / 1e6, BATCH / statistics.median(times[3:])
 
 
 def nnunet(root):
@@ -66,4 +67,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(**command_line(__doc__))

@@ -97,5 +97,5 @@ class Training:
         return torch.cat(logits), torch.from_numpy(exams.labels)
 
     def _loader(self, exams, shuffle):
-        """Without loader processes: training already uses every core."""
+        """Without loader processes: on a CPU, training already uses every core. A GPU would want some."""
         return torch.utils.data.DataLoader(exams, self.job["trial"]["batch_size"], shuffle, collate_fn=exams.collate)

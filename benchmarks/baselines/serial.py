@@ -16,7 +16,7 @@ from benchmarks.baselines.plain import Training
 def freeze(training, depth):
     """Of a DenseNet, B1 is the stem with the first dense block, and B5 the head."""
     layers = list(training.model.backbone.features)
-    training.frozen = layers[: (0, 6, 8, 10, len(layers))[int(depth[1]) - 1]]
+    training.frozen = layers[: (0, 5, 7, 9, len(layers))[int(depth[1]) - 1]]
     training.model.requires_grad_(True)
     for layer in training.frozen:
         layer.requires_grad_(False)

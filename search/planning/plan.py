@@ -179,7 +179,9 @@ class Plan:
     def _ladder(self, cell: Cell, default: Settings, recipes: list[Settings], trials: int) -> Ladder:
         """No rung lies inside a warm-up, or where trials still share their first stage."""
         config, asha = self.config, self.config.asha
-        given = asha.first_rung or (LATE_RUNG if PACING & set(self.space(cell).names) else FIRST_RUNG)
+        varied = PACING & set(self.space(cell).names)
+        uneven = any(self.sampled or len({getattr(settings, key) for settings in recipes}) > 1 for key in varied)
+        given = asha.first_rung or (LATE_RUNG if uneven else FIRST_RUNG)
         first = max(
             int(given) or round(given * default.epochs),
             *(settings.frozen_epochs + 1 for settings in recipes),

@@ -82,6 +82,8 @@ def test_a_bad_space_is_named(arguments, message, capsys):
         (["trial.epochs=20", "trial.warmup_steps=31"], 6),  # 6 steps an epoch
         (["trial.epochs=20", "vary.warmup_steps=[0,49]"], 9),
         (["trial.epochs=20", "vary.optimizer=[adam,sgd]"], 7),
+        (["trial.epochs=20", "vary.optimizer=[adam,sgd]", "trials=9"], 7),
+        (["trial.epochs=20", "vary.optimizer=[sgd]"], 3),
         (["trial.epochs=20", "trial.frozen_share=0.5"], 11),
     ],
 )
