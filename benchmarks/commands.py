@@ -42,10 +42,17 @@ def made_up_run(folder, tasks, planes, tuning):
 
 def export(root):
     """A ResNet18 at 256 px for each plane. What it has learnt makes no difference to its speed."""
-    generate(root / "tiny", 30, 256, slices=2)
-    keys = "vary.augment_p=[0] trial.augment_p=0 trial.epochs=1 trial.pretrained=false cluster=none"
+    generate(root / "tiny", 50, 256, slices=2)
+    keys = "trial.augment_p=0 trial.epochs=1 trial.pretrained=false cluster=none"
     whole_process([KNEETUNE, "search", f"data={root / 'tiny'}", f"out={root / 'trained'}", *keys.split()])
     return root / "trained" / "export"
+
+
+def time_predict(root):
+    model = export(root)
+    for exams in (2, 20):
+        generate(data := root / f"new{exams}", exams, 256)
+        timed(f"predict, {exams} MRNet-sized exams", "predict", model, f"data={data}", f"out={data}.csv")
 
 
 def main():
@@ -64,10 +71,7 @@ def main():
         ):
             for command in ("select", "report"):
                 timed(f"{command}, {name}", command, run)
-        model = export(root)
-        for exams in (1, 20):
-            generate(data := root / f"new{exams}", exams, 256)
-            timed(f"predict, {exams} MRNet-sized exams", "predict", model, f"data={data}", f"out={root / 'new.csv'}")
+        time_predict(root)
 
 
 if __name__ == "__main__":
