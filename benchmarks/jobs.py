@@ -92,7 +92,7 @@ def write_job(name, exams, counts, space, changes, per_patient=1):
     table.to_csv(folder / "data" / "exams.csv", index=False)
     built_in = yaml.safe_load(built_in_spaces()[space].read_text())
     trial = built_in["trial"] | changes
-    if trial["pretrained"]:
+    if trial.get("pretrained", True):
         changes = changes | {"pretrained": hf_hub_download(f"timm/{trial['backbone']}", "model.safetensors")}
     job = {
         "data": str(folder / "data" / "exams.csv"),
