@@ -43,7 +43,7 @@ def made_up_run(folder, tasks, planes, tuning):
 def export(root):
     """A ResNet18 at 256 px for each plane. What it has learnt makes no difference to its speed."""
     generate(root / "tiny", 50, 256, slices=2)
-    keys = "trial.augment_p=0 trial.epochs=1 trial.pretrained=false cluster=none"
+    keys = "trial.augment_p=0 trial.epochs=1 trial.pretrained=false folds=1 cluster=none"
     whole_process([KNEETUNE, "search", f"data={root / 'tiny'}", f"out={root / 'trained'}", *keys.split()])
     return root / "trained" / "export"
 
