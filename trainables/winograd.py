@@ -23,7 +23,7 @@ def convolve(maps: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 class _Winograd(torch.autograd.Function):
-    """Channels come last. The backward pass is the mirrored convolution, and keeps no more than a direct one."""
+    """Channels come last. The backward pass is the mirrored convolution. It keeps the kernels, but no tiles."""
 
     @staticmethod
     def forward(context: Any, maps: torch.Tensor, weight: torch.Tensor, tile: int) -> torch.Tensor:
