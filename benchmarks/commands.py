@@ -14,8 +14,8 @@ from scipy.special import expit
 
 from benchmarks.data import generate
 from benchmarks.measure import KNEETUNE, command_line, whole_process
+from kneetune.data.exams import PLANES
 from tests.made_up import MadeUpRun, noise
-from trainables.data.exams import PLANES
 
 PREVALENCE = {"abnormal": 0.81, "acl": 0.18, "meniscus": 0.35}
 

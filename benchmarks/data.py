@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import apart, measured
-from search.config.schema import Config
-from search.planning.study import load_study
-from trainables.data.cache import Views, store_view
-from trainables.data.exams import PLANES
-from trainables.settings import Framing
+from kneetune.data.exams import PLANES
+from kneetune.data.framing import Framing
+from kneetune.data.views import Views, store_view
+from kneetune.search.config.schema import Config
+from kneetune.search.planning.cohort import load_cohort
 
 SETS = [(1250, 256), (1250, 64), (12500, 64)]  # exams, and pixels a side
 
@@ -37,8 +37,8 @@ def open_data(root, size):
     """Check, split, cache and map every plane."""
 
     def work():
-        study = load_study(Config(data=str(root)))
-        Views([store_view(study.exams, study.survey[plane], plane, Framing(image_size=size)) for plane in PLANES])
+        cohort = load_cohort(Config(data=str(root)))
+        Views([store_view(cohort.exams, cohort.survey[plane], plane, Framing(image_size=size)) for plane in PLANES])
 
     return measured(work)
 

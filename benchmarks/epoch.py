@@ -16,8 +16,8 @@ import torch
 from benchmarks import jobs
 from benchmarks.baselines.plain import Training
 from benchmarks.measure import apart, command_line
-from trainables import device
-from trainables.device import Device
+from kneetune.trainables import device
+from kneetune.trainables.device import Device
 
 GAINS = {  # each with what is still switched off
     "one channel, channels-last, fused Adam, uint8 cache": ["keep_freed_memory", "adapt_convolutions"],

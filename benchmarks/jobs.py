@@ -12,16 +12,16 @@ import torch
 import yaml
 from huggingface_hub import hf_hub_download
 
-from search.config.load import built_in_spaces, load_config
-from search.config.schema import Asha
-from search.planning.inputs import Inputs
-from search.planning.plan import FIRST_RUNG, make_plan
-from search.planning.study import load_study
-from trainables.data.preprocess import prepare
-from trainables.data.readers import read_table
-from trainables.device import Device, configure_process
-from trainables.settings import Framing
-from trainables.trial import Trial
+from kneetune.data.framing import Framing
+from kneetune.data.preprocess import prepare
+from kneetune.data.readers import read_table
+from kneetune.search.config.load import built_in_spaces, load_config
+from kneetune.search.config.schema import Asha
+from kneetune.search.planning.cohort import load_cohort
+from kneetune.search.planning.inputs import Inputs
+from kneetune.search.planning.plan import FIRST_RUNG, make_plan
+from kneetune.trainables.device import Device, configure_process
+from kneetune.trainables.trial import Trial
 
 OUT = Path("runs/bench").absolute()
 GRID = [step / 20 for step in range(21)]
@@ -71,7 +71,7 @@ def mrnet():
 def first_trial(keys):
     """Of the search that these keys describe, ready to train in this process on all cores."""
     config, _ = load_config(keys)
-    plan = make_plan(config, load_study(config))
+    plan = make_plan(config, load_cohort(config))
     (part,) = plan.cells.values()
     spec = Inputs(plan).spec(part.trials[0])
     configure_process(joblib.cpu_count())

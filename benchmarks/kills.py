@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
+from kneetune.data.phantoms import write_phantoms
 from tests.kills import MOMENTS, arguments, killed_at, outcome
 from tests.support import command
-from trainables.data.phantoms import write_phantoms
 
 KILLS = 20
 MARK = "KNEETUNE_KILL_TEST"

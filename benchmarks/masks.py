@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import apart, measured
-from trainables.data.phantom_volumes import draw_mask, write_volumes
-from trainables.segmentation.metrics import compare
+from kneetune.data.phantom_volumes import draw_mask, write_volumes
+from kneetune.trainables.tasks.segmentation.metrics import compare
 
 SHAPE, SPACING = (160, 384, 384), (0.7, 0.365, 0.365)
 

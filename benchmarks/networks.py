@@ -7,18 +7,18 @@ import time
 import joblib
 import numpy as np
 
-from search.config.load import built_in_spaces, load_config
-from search.config.space import Space
-from trainables.classification import weighted_loss
-from trainables.data.batches import Batch
-from trainables.device import Device, configure_process
-from trainables.errors import UserError
-from trainables.learner import Learner
-from trainables.loop import train_one_epoch
-from trainables.models.backbones import store_weights
-from trainables.segmentation.losses import segmentation_loss
-from trainables.segmentation.targets import encode
-from trainables.settings import Settings
+from kneetune.errors import UserError
+from kneetune.search.config.load import built_in_spaces, load_config
+from kneetune.search.config.space import Space
+from kneetune.trainables.batches import Batch
+from kneetune.trainables.device import Device, configure_process
+from kneetune.trainables.learner import Learner
+from kneetune.trainables.loop import train_one_epoch
+from kneetune.trainables.models.backbones import store_weights
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.tasks.binary.task import weighted_loss
+from kneetune.trainables.tasks.segmentation.losses import segmentation_loss
+from kneetune.trainables.tasks.segmentation.targets import encode
 
 STEPS, SLICES, SIZE, UNET_SIZE = 3, 16, 256, 384
 

@@ -14,9 +14,9 @@ import psutil
 
 from benchmarks.data import generate
 from benchmarks.measure import apart, command_line
-from search import cli
-from search.cluster.embedded import ENVIRONMENT
-from search.runs.folder import RunFolder
+from kneetune.cli import main as cli
+from kneetune.runs.folder import RunFolder
+from kneetune.search.execution.cluster.embedded import ENVIRONMENT
 
 TRIVIAL = """
     cluster=none planes=[axial] trial.backbone=test_resnet trial.pretrained=false trial.epochs=1 trial.image_size=16
@@ -24,10 +24,10 @@ TRIVIAL = """
 """
 
 
-def drive(root, trials, keys):
+def watch_search(root, trials, keys):
     """One search on real Ray, with this process as its driver, watched at each checkpoint."""
     os.environ.update(ENVIRONMENT)
-    from search.tuning.experiment import Recorder
+    from kneetune.search.execution.tune.experiment import Recorder
 
     process, notes, save = psutil.Process(), [], Recorder.on_trial_save
 
@@ -62,7 +62,7 @@ def main():
         generate(root / "data", 50, 16, slices=1)
         for trials in (200, 2000):
             started = time.perf_counter()
-            run = apart(drive, root, trials, [])
+            run = apart(watch_search, root, trials, [])
             cpu[trials] = run["cpu"]
             print(
                 f"{trials} trivial trials: {run['ended'] - started:.0f} s. A worker waits {run['waiting']:.3f} s a "
@@ -70,11 +70,11 @@ def main():
                 f"a tenth of them and {run['memory'][-1]:.0f} MB at the end.",
                 flush=True,
             )
-        report = (apart(drive, root, 10, ["trial.epochs=11"])["cpu"] - cpu[200]) / 10
+        report = (apart(watch_search, root, 10, ["trial.epochs=11"])["cpu"] - cpu[200]) / 10
         print(f"The driver takes {report * 1000:.1f} ms of CPU for a report.")
         paused = ["trial.backbone=resnet18", "trial.epochs=2", "scheduler=asha", "asha.first_rung=1", "asha.factor=10"]
         for name, keys in (("the run folder", []), ("storage, a folder on the same disk", [f"storage={root}/shared"])):
-            saving = apart(drive, root, 10, [*paused, *keys])["saving"]
+            saving = apart(watch_search, root, 10, [*paused, *keys])["saving"]
             print(f"The driver takes {saving:.2f} s for a ResNet18's checkpoint in {name}.", flush=True)
 
 

@@ -14,11 +14,11 @@ import pandas as pd
 
 from benchmarks import jobs
 from benchmarks.measure import KNEETUNE, command_line, whole_process
-from search.runs.folder import RunFolder
-from search.runs.record import winners
-from search.selection.uncertainty import Bootstrap
-from trainables.device import Device
-from trainables.metrics import Sample
+from kneetune.runs.folder import RunFolder
+from kneetune.runs.record import winners
+from kneetune.search.selection.uncertainty import Bootstrap
+from kneetune.trainables.device import Device
+from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 NAMES = {
     "serial": "A: the papers' loop",
@@ -71,7 +71,7 @@ def show(results, test):
     for side, result in results.items():
         row = f"{NAMES[side]:22}{result['seconds']:8.0f}{result['seconds'] / ours['seconds']:8.2f}"
         row += f"{result['epochs']:8}{result['gigabytes']:9.1f}"
-        row += f"  {Sample(labels).score('auc', np.array(result['test']))[0]:.3f}" if "test" in result else "  -"
+        row += f"  {WeightedExams(labels).score('auc', np.array(result['test']))[0]:.3f}" if "test" in result else "  -"
         row += "  extrapolated from three full trials" if result.get("extrapolated") else ""
         print(row + f"  median of {len(result['runs'])}" * (len(result["runs"]) > 1))
     bootstrap = Bootstrap.of(labels, pd.factorize(test["patient"])[0])

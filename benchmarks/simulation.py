@@ -14,11 +14,11 @@ from scipy.special import expit
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
-from search.selection import regression
-from search.selection.correction import corrected_scores, rank
-from search.selection.uncertainty import Bootstrap
-from search.tuning.ladder import Ladder
-from trainables.metrics import Sample
+from kneetune.search.scheduling.ladder import Ladder
+from kneetune.search.selection import regression
+from kneetune.search.selection.correction import corrected_scores, rank
+from kneetune.search.selection.uncertainty import Bootstrap
+from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 EXAMS, CONFIGS, PLANES, EPOCHS = 120, 21, 3, 6
 RESAMPLES = 200
@@ -55,7 +55,7 @@ def search(scenario, seed):
     winners, separations, leaders = [], [], []
     for plane in range(PLANES):
         columns = outputs[plane].reshape(-1, EXAMS).T
-        aucs = Sample(labels, np.ones(columns.shape)).score("auc", columns).reshape(CONFIGS, EPOCHS)
+        aucs = WeightedExams(labels, np.ones(columns.shape)).score("auc", columns).reshape(CONFIGS, EPOCHS)
         lengths = _epochs_run(aucs) if scenario.asha else np.full(CONFIGS, EPOCHS)
         best = np.unravel_index(np.where(np.arange(EPOCHS) < lengths[:, None], aucs, 0).argmax(), aucs.shape)
         winners.append(outputs[plane][best])

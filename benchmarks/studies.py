@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.jobs import real_data
-from search.config.load import built_in_spaces
+from kneetune.search.config.load import built_in_spaces
 
 RUN = Path(__file__).resolve().parents[1] / "search" / "run.py"
 OUT = Path("runs/acceptance")

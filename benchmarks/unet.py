@@ -18,10 +18,10 @@ import numpy as np
 from benchmarks.baselines.nnunet import trainer_for
 from benchmarks.jobs import first_trial
 from benchmarks.measure import apart, command_line
-from trainables.data.phantom_volumes import write_volumes
-from trainables.device import Device
-from trainables.learner import Learner
-from trainables.loop import train_one_epoch
+from kneetune.data.phantom_volumes import write_volumes
+from kneetune.trainables.device import Device
+from kneetune.trainables.learner import Learner
+from kneetune.trainables.loop import train_one_epoch
 
 NAME, BATCH, WIDTHS = "Dataset001_Knee", 10, [16, 32, 64, 128, 256, 512, 640]
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from search.export.write import write_export
-from search.outputs import write_json
-from search.report.page import write_page
-from search.runs.folder import RunFolder
-from search.selection.choice import choose
-from search.selection.pool import Pool
-from search.selection.schema import Summary
-from search.selection.summary import summarise
-from trainables.errors import UserError
+from kneetune.errors import UserError
+from kneetune.export.write import write_export
+from kneetune.outputs import write_json
+from kneetune.report.page import write_page
+from kneetune.runs.folder import RunFolder
+from kneetune.search.selection.choice import choose
+from kneetune.search.selection.pool import Pool
+from kneetune.search.selection.schema import Summary
+from kneetune.search.selection.summary import summarise
 
 
 def conclude(runs: Sequence[RunFolder], out: Path, combinations: bool, demo_data: Path | None = None) -> Summary:
@@ -25,7 +25,7 @@ def conclude(runs: Sequence[RunFolder], out: Path, combinations: bool, demo_data
     write_json(out / "summary.json", summary.model_dump(mode="json"))
     images = []
     if demo_data and pool.mask_labels:
-        from search.report.images import patient_images  # it imports torch, which `select` does not need
+        from kneetune.report.images import patient_images  # it imports torch, which `select` does not need
 
         images = patient_images(pool, summary, out / "export", str(demo_data))
     write_page(out / "report.html", pool, summary, images)

@@ -5,6 +5,6 @@ from pathlib import Path
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])
-    from search.cli import main
+    from kneetune.cli.main import main
 
     sys.exit(main(["search", *sys.argv[1:]]))

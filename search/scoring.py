@@ -7,15 +7,15 @@ from contextlib import ExitStack
 import numpy as np
 import pandas as pd
 
-from search.cluster.resources import Share
-from search.planning.inputs import Inputs
-from search.report.console import say
-from search.runs.folder import RunFolder
-from search.runs.record import Record, scored_as, winners
-from search.runs.storage import Place
-from search.tuning.workers import Workers
-from trainables.scoring import score
-from trainables.settings import TrialSpec
+from kneetune.report.console import say
+from kneetune.runs.folder import RunFolder
+from kneetune.runs.record import Record, scored_as, winners
+from kneetune.runs.storage import Place
+from kneetune.search.execution.in_process import Workers
+from kneetune.search.execution.resources import Share
+from kneetune.search.planning.inputs import Inputs
+from kneetune.trainables.scoring import score
+from kneetune.trainables.settings import TrialSpec
 
 SLICES = "test_slices"
 

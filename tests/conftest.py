@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from kneetune.data.phantom_volumes import write_volumes
+from kneetune.data.phantoms import write_phantoms
+from kneetune.trainables.device import configure_process
 from tests.support import GRID, search_without_ray
-from trainables.data.phantom_volumes import write_volumes
-from trainables.data.phantoms import write_phantoms
-from trainables.device import configure_process
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,11 +10,11 @@ from tests.support import TINY, epochs_of, summary_of, trials_of
 
 # The function to die in, before it runs, and at which call.
 MOMENTS = {
-    "mid-checkpoint": ("search.runs.folder", "link_or_copy", 4),
-    "between checkpoint and record": ("search.runs.folder", "RunFolder.save", 4),
-    "before a deletion": ("search.runs.folder", "remove", 3),
-    "between folds": ("trainables.trial", "Trial._advance", 4),
-    "mid-export": ("search.export.write", "write_yaml", 2),
+    "mid-checkpoint": ("kneetune.runs.folder", "link_or_copy", 4),
+    "between checkpoint and record": ("kneetune.runs.folder", "RunFolder.save", 4),
+    "before a deletion": ("kneetune.runs.folder", "remove", 3),
+    "between folds": ("kneetune.trainables.trial", "Trial._advance", 4),
+    "mid-export": ("kneetune.export.write", "write_yaml", 2),
 }
 
 
@@ -51,21 +51,21 @@ def main(moment, where, *keys):
 
     setattr(owner, name, dying)
     if where == "ray":
-        from search.cli import main
+        from kneetune.cli.main import main
 
         return main(["search", *keys])
     return run_here(keys)
 
 
 def run_here(keys):
-    from search.config.load import load_config
-    from search.job import run_job
-    from search.planning.plan import make_plan
-    from search.planning.study import load_study
-    from search.tuning.workers import Workers
+    from kneetune.search.config.load import load_config
+    from kneetune.search.driver import drive
+    from kneetune.search.execution.in_process import Workers
+    from kneetune.search.planning.cohort import load_cohort
+    from kneetune.search.planning.plan import make_plan
 
     config, _ = load_config(keys)
-    return run_job(make_plan(config, load_study(config)), Workers())
+    return drive(make_plan(config, load_cohort(config)), Workers())
 
 
 if __name__ == "__main__":

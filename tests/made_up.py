@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from search.config.schema import Fractions, Paper
-from search.runs.description import Data, Description, Procedure
-from search.runs.folder import LABEL, RunFolder
-from search.runs.record import Record
-from search.tuning.dispatch import Course, Dispatcher
-from search.tuning.ladder import Ladder
-from trainables.data.splits import TEST, Splits
-from trainables.data.survey import Geometry
-from trainables.metrics import Sample
-from trainables.results import STATE, WEIGHTS, Epoch, EpochResult, long_rows
-from trainables.settings import Cell, Settings, TrialSpec
+from kneetune.data.splits import TEST, Splits
+from kneetune.data.survey import Geometry
+from kneetune.runs.description import Data, Description, Procedure
+from kneetune.runs.folder import LABEL, RunFolder
+from kneetune.runs.record import Record
+from kneetune.search.config.schema import Fractions, Paper
+from kneetune.search.scheduling.dispatcher import Course, Dispatcher
+from kneetune.search.scheduling.ladder import Ladder
+from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult, long_rows
+from kneetune.trainables.settings import Cell, Settings, TrialSpec
+from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 
 class MadeUpRun:
@@ -83,7 +83,7 @@ class MadeUpRun:
         while goes_on:
             epoch += 1
             values = self.outputs(spec, epoch)[rows]
-            score = float(Sample(self.labels[spec.cell.task][rows]).score(self.objective, values)[0])
+            score = float(WeightedExams(self.labels[spec.cell.task][rows]).score(self.objective, values)[0])
             score = score if np.isfinite(values).all() else math.nan
             figures = Epoch(epoch=epoch, train_loss=1.0, tuning_loss=1.0, score=score, lr=1.0, seconds=1.0)
             result = EpochResult(figures, rows, spec.cell.tasks, values[None, :, None], False, 1, "cpu")

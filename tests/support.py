@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from search.config.load import load_config
-from search.job import run_job
-from search.planning.inputs import Inputs
-from search.planning.plan import make_plan
-from search.planning.study import load_study
-from search.tuning.workers import Workers
+from kneetune.search.config.load import load_config
+from kneetune.search.driver import drive
+from kneetune.search.execution.in_process import Workers
+from kneetune.search.planning.cohort import load_cohort
+from kneetune.search.planning.inputs import Inputs
+from kneetune.search.planning.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = [
@@ -36,7 +36,7 @@ def plan_for(data, *arguments):
     varied = tuple(f"trial.{a.partition('=')[0].split('.')[1]}=" for a in arguments if a.startswith("vary."))
     small = [] if "space=segmentation" in arguments else [a for a in TINY if not a.startswith(varied)]
     config, _ = load_config([f"data={data}", *small, *arguments])
-    return make_plan(config, load_study(config))
+    return make_plan(config, load_cohort(config))
 
 
 def specs_for(data, *arguments):
@@ -51,7 +51,7 @@ def search_without_ray(data, out, *arguments, refresh=lambda: None):
         def train(self, dispatcher, share, _):
             super().train(dispatcher, share, refresh)
 
-    run_job(plan_for(data, f"out={out}", *arguments), Watched())
+    drive(plan_for(data, f"out={out}", *arguments), Watched())
     return summary_of(out)
 
 

@@ -25,14 +25,12 @@ def test_only_tuning_and_cluster_import_ray_and_only_tuning_optuna():
 
 
 def test_a_config_error_needs_no_heavy_import():
-    code = "import sys; from search.cli import main; main(['search', 'x=1']); print(*sys.modules)"
+    code = "import sys; from kneetune.cli.main import main; main(['search', 'x=1']); print(*sys.modules)"
     assert not {"torch", "ray", "pandas", "numpy"} & set(python(code).split())
 
 
 def test_no_command_but_search_loads_ray():
-    code = (
-        "import sys, kneetune; from search.commands import predict, report, select, status, train; print(*sys.modules)"
-    )
+    code = "import sys, kneetune; from kneetune.cli import predict, report, select, status, train; print(*sys.modules)"
     assert "ray" not in python(code).split()
 
 

@@ -1,6 +1,6 @@
 import re
 
-from search.cli import COMMANDS, key_rows
+from kneetune.cli.main import COMMANDS, key_rows
 from tests.support import ROOT
 
 

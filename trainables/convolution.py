@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from trainables import winograd
+from kneetune.trainables import winograd
 
 FEW_PIXELS, MANY_CHANNELS = 25, 128  # of an output map, and of its input
 WINOGRAD_CHANNELS = 32  # in and out: with fewer, the transforms cost more than they save

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import torch
 
-from trainables.convolution import adapt_convolutions
+from kneetune.trainables.convolution import adapt_convolutions
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 

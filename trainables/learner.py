@@ -7,12 +7,12 @@ import torch
 from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from trainables.device import Device
-from trainables.models.backbones import load_weights
-from trainables.models.mrnet import MRNet
-from trainables.models.unet import UNet
-from trainables.optimizers import make_optimizer
-from trainables.settings import Settings
+from kneetune.trainables.device import Device
+from kneetune.trainables.models.backbones import load_weights
+from kneetune.trainables.models.mrnet import MRNet
+from kneetune.trainables.models.unet import UNet
+from kneetune.trainables.optimizers import make_optimizer
+from kneetune.trainables.settings import Settings
 
 
 def build_network(settings: Settings, outputs: int, planes: int) -> MRNet | UNet:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import torch
 
-from trainables.data.batches import Batch
-from trainables.learner import Learner
-from trainables.optimizers import learning_rate
+from kneetune.trainables.batches import Batch
+from kneetune.trainables.learner import Learner
+from kneetune.trainables.optimizers import learning_rate
 
 CHECK_EVERY = 50  # steps between looks at the loss; each look waits for the GPU
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]

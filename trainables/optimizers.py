@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from trainables.settings import Settings
+from kneetune.trainables.settings import Settings
 
 IMPROVEMENT = 1e-4  # a plateau ends when the loss falls by this share
 

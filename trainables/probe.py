@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from trainables.classification import weighted_loss
-from trainables.data.augment import CROPPING, crop_size
-from trainables.data.batches import Batch
-from trainables.device import Device
-from trainables.errors import UserError
-from trainables.learner import Learner, build_network
-from trainables.loop import train_one_epoch
-from trainables.segmentation.losses import segmentation_loss
-from trainables.settings import Settings
+from kneetune.errors import UserError
+from kneetune.trainables.augment import CROPPING, crop_size
+from kneetune.trainables.batches import Batch
+from kneetune.trainables.device import Device
+from kneetune.trainables.learner import Learner, build_network
+from kneetune.trainables.loop import train_one_epoch
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.tasks.binary.task import weighted_loss
+from kneetune.trainables.tasks.segmentation.losses import segmentation_loss
 
 COSTLY = {"network", "backbone", "head", "image_size", "unet_depth", "unet_width", "precision", "slice_input"}
 HEADROOM, CUDA_CONTEXT = 1.3, 2**30  # for evaluation and fragments; bytes that a process takes on its own

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ConfigDict
 
-from trainables.settings import Strict
+from kneetune.strict import Strict
 
 STATE = "state.pt"  # all that is needed to go on
 WEIGHTS = "best.safetensors"  # every member at the best epoch

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from trainables.classification import exam_probabilities, probabilities
-from trainables.data.cache import Views, load_targets
-from trainables.predictor import Predictor
-from trainables.results import long_rows
-from trainables.segmentation.inference import Segmenter, fuse
-from trainables.segmentation.metrics import compare, output_names
-from trainables.segmentation.targets import StoredMasks
-from trainables.settings import TrialSpec
+from kneetune.data.views import Views, load_targets
+from kneetune.trainables.results import long_rows
+from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.tasks.binary.predictor import Predictor
+from kneetune.trainables.tasks.binary.task import exam_probabilities, probabilities
+from kneetune.trainables.tasks.segmentation.inference import Segmenter, fuse
+from kneetune.trainables.tasks.segmentation.metrics import compare, output_names
+from kneetune.trainables.tasks.segmentation.targets import StoredMasks
 
 
 def score(trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:

@@ -3,14 +3,14 @@
 A trial's key leaves out the settings that are at their default, so a default must never change.
 """
 
-import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
-from trainables.files import digest
+from kneetune.data.framing import Framing
+from kneetune.files import digest
+from kneetune.strict import AnyCase, Strict
 
-AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Capitals = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 ClassMetric = Literal[
     "auc", "accuracy", "sensitivity", "specificity", "precision", "f1", "mcc", "kappa",
@@ -21,54 +21,6 @@ Metric = Literal[ClassMetric, MaskMetric]
 Depth = Literal["B5", "B4-B5", "B3-B5", "B2-B5", "B1-B5"]
 Activation = Literal["none", "relu", "sigmoid", "softmax", "sigmoid_everywhere", "softmax_everywhere"]
 MASK_TASK = "mask"  # what a segmenter predicts
-
-
-class Strict(BaseModel):
-    """An immutable record that refuses unknown keys, loose types and non-finite numbers."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
-
-
-def parse_ranges(text: str) -> tuple[list[tuple[int, int]], int]:
-    """`31-70+91-110/160` -> the first and last slice of each range, counted from 1, and the slices in all."""
-    match = re.fullmatch(r"(\d+-\d+(?:\+\d+-\d+)*)/(\d+)", text.replace(" ", ""))
-    ranges = [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+)", match[1])] if match else []
-    if not (match and all(1 <= first <= last <= int(match[2]) for first, last in ranges)):
-        raise ValueError("should be ranges of slices and the count that they are out of, as in 31-70+91-110/160")
-    return ranges, int(match[2])
-
-
-def _checked_ranges(text: str) -> str:
-    parse_ranges(text)
-    return text.replace(" ", "")
-
-
-class Framing(Strict):
-    """The settings that decide how a stored stack is prepared. Trials that agree on them share a cache entry."""
-
-    image_size: Annotated[int, Field(ge=16, le=1024)] | None = Field(
-        None, description="pixels a side; null: the data's own size, at most 256 (512 for a U-Net)"
-    )
-    slices: Annotated[int, Field(ge=1, le=512)] | None = Field(
-        None, description="interpolate each exam to this many slices; null: keep its own"
-    )
-    slice_ranges: Annotated[str, AfterValidator(_checked_ranges)] | None = Field(
-        None, description="keep these slices, as in 31-70+91-110/160, scaled to each exam's count; null: all"
-    )
-    centre_slices: Annotated[int, Field(ge=1, le=10_000)] | None = Field(
-        None, description="keep at most this many central slices, before interpolating; null: all"
-    )
-    pad_slices: bool = Field(False, description="add black slices to an exam with fewer than centre_slices")
-    centre_crop: float = Field(1.0, ge=0.1, le=1, description="the central share of each side that is kept")
-    crop_mm: Annotated[float, Field(gt=0)] | None = Field(
-        None, description="keep a central square of this many millimetres, padded where the image is smaller"
-    )
-    field_mm: Annotated[float, Field(gt=0)] | None = Field(
-        None, description="U-Net: the millimetres that image_size spans; null: the widest training exam's"
-    )
-
-    def framing(self) -> "Framing":
-        return Framing(**{key: getattr(self, key) for key in Framing.model_fields})
 
 
 class Training(Strict):

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from trainables.classification import Classification
-from trainables.device import Device, to_cpu
-from trainables.learner import Learner
-from trainables.loop import train_one_epoch
-from trainables.metrics import direction
-from trainables.optimizers import learning_rate
-from trainables.results import STATE, WEIGHTS, Epoch, EpochResult
-from trainables.segmentation.task import Segmentation
-from trainables.settings import TrialSpec
-from trainables.task import Task
-from trainables.weights import Weights, load_members, save_members
+from kneetune.trainables.device import Device, to_cpu
+from kneetune.trainables.learner import Learner
+from kneetune.trainables.loop import train_one_epoch
+from kneetune.trainables.optimizers import learning_rate
+from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult
+from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.tasks.binary.metrics import direction
+from kneetune.trainables.tasks.binary.task import Classification
+from kneetune.trainables.tasks.segmentation.task import Segmentation
+from kneetune.trainables.tasks.task import Task
+from kneetune.trainables.weights import Weights, load_members, save_members
 
 SAVE_SECONDS = 60  # the most work that a crash may cost, unless one epoch takes longer
 

@@ -14,8 +14,8 @@ import joblib
 import torch
 
 from benchmarks.baselines.plain import Training
-from search.cluster.embedded import embedded_ray
-from search.cluster.resources import Machine
+from kneetune.search.execution.cluster.embedded import embedded_ray
+from kneetune.search.execution.resources import Machine
 
 
 def train(config, job):

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from search.config.parse import Tree, flatten, merge, nest, parse_overrides, read_yaml, validate
-from search.config.schema import Config
-from search.config.space import MAX_GRID, SETTINGS, Space, checked
-from trainables.errors import UserError, suggest
-from trainables.settings import ClassMetric, MaskMetric, Settings
+import kneetune
+from kneetune.errors import UserError, suggest
+from kneetune.search.config.parse import Tree, flatten, merge, nest, parse_overrides, read_yaml, validate
+from kneetune.search.config.schema import Config
+from kneetune.search.config.space import MAX_GRID, SETTINGS, Space, checked
+from kneetune.trainables.settings import ClassMetric, MaskMetric, Settings
 
 # What makes the demo small enough for a laptop, with no download. A space's own `demo` section goes on top.
 DEMO: Tree = {
@@ -40,8 +41,7 @@ INHERITED = (
 
 
 def built_in_spaces() -> dict[str, Path]:
-    package = Path(__file__).resolve().parents[1]
-    folder = package / "spaces" if (package / "spaces").is_dir() else package.parent / "spaces"
+    folder = Path(kneetune.__file__).parent / "spaces"
     return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
 
 

@@ -11,8 +11,8 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from trainables.errors import UserError, raise_if_any, suggest
-from trainables.files import read_text
+from kneetune.errors import UserError, raise_if_any, suggest
+from kneetune.files import read_text
 
 Tree = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from trainables.settings import AnyCase, Metric, Settings, Strict
+from kneetune.strict import AnyCase, Strict
+from kneetune.trainables.settings import Metric, Settings
 
 UNITS = {"h": 3600, "m": 60, "s": 1}
 

@@ -13,9 +13,11 @@ from typing import Any
 
 from pydantic import Field
 
-from search.config.parse import Tree, validate
-from trainables.errors import UserError, suggest
-from trainables.settings import Framing, Settings, Strict
+from kneetune.data.framing import Framing
+from kneetune.errors import UserError, suggest
+from kneetune.search.config.parse import Tree, validate
+from kneetune.strict import Strict
+from kneetune.trainables.settings import Settings
 
 MAX_GRID = 10_000
 SETTINGS = Settings.model_fields.keys()

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from search.config.parse import validate
-from search.config.schema import Config
-from search.runs.folder import RunFolder
-from search.runs.record import winners
-from trainables.data.exams import Exams
-from trainables.errors import UserError
-from trainables.settings import Cell, Settings
+from kneetune.data.exams import Exams
+from kneetune.errors import UserError
+from kneetune.runs.folder import RunFolder
+from kneetune.runs.record import winners
+from kneetune.search.config.parse import validate
+from kneetune.search.config.schema import Config
+from kneetune.trainables.settings import Cell, Settings
 
 
 def inherit_splits(exams: Exams, config: Config) -> Exams:

@@ -5,13 +5,13 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from search.planning.plan import Plan
-from search.runs.record import Record
-from search.tuning.dispatch import KEPT, SETTLINGS
-from search.tuning.ladder import FIRST_SAMPLED
-from trainables.data.augment import CROP, CROPPING
-from trainables.probe import Pace, Workload
-from trainables.settings import Cell, Settings
+from kneetune.runs.record import Record
+from kneetune.search.planning.plan import Plan
+from kneetune.search.scheduling.dispatcher import KEPT, SETTLINGS
+from kneetune.search.scheduling.ladder import FIRST_SAMPLED
+from kneetune.trainables.augment import CROP, CROPPING
+from kneetune.trainables.probe import Pace, Workload
+from kneetune.trainables.settings import Cell, Settings
 
 DEFAULT_SHARE = 0.1  # of a cell's worker time that its default config may take, where epochs are fitted
 LARGEST_SHARE = 0.25  # and that any sampled trial may

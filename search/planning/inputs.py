@@ -2,21 +2,22 @@
 
 from functools import cache
 
-from search.planning.plan import Plan
-from search.runs.record import Record
-from search.runs.storage import Storage
-from trainables.data.cache import store_targets, store_view
-from trainables.errors import UserError, raise_if_any
-from trainables.models.backbones import store_weights
-from trainables.segmentation.targets import store_masks
-from trainables.settings import Cell, Framing, Settings, TrialSpec
+from kneetune.data.framing import Framing
+from kneetune.data.views import store_targets, store_view
+from kneetune.errors import UserError, raise_if_any
+from kneetune.runs.record import Record
+from kneetune.runs.storage import Storage
+from kneetune.search.planning.plan import Plan
+from kneetune.trainables.models.backbones import store_weights
+from kneetune.trainables.settings import Cell, Settings, TrialSpec
+from kneetune.trainables.tasks.segmentation.targets import store_masks
 
 
 class Inputs:
     """With `storage`, every entry is also put there for the other nodes."""
 
     def __init__(self, plan: Plan, storage: Storage | None = None) -> None:
-        self.plan, self.study = plan, plan.study
+        self.plan, self.cohort = plan, plan.cohort
         self.entries: set[str] = set()
         self._publish = storage.publish if storage else None
         self._weights, self._view = cache(self._store_weights), cache(self._store_view)
@@ -72,12 +73,12 @@ class Inputs:
         return store_weights(backbone, image_size, channels, file)
 
     def _store_view(self, plane: str, framing: Framing) -> str:
-        return store_view(self.study.exams, self.study.survey[plane], plane, framing)
+        return store_view(self.cohort.exams, self.cohort.survey[plane], plane, framing)
 
     def _store_masks(self, plane: str, framing: Framing) -> str:
-        masks = self.study.masks
+        masks = self.cohort.masks
         assert masks is not None
         return store_masks(masks.exams, masks.survey[plane], plane, framing, masks.labels)
 
     def _store_targets(self, cell: Cell) -> str:
-        return store_targets(self.study.exams.labels(cell.tasks), self.study.splits.fold)
+        return store_targets(self.cohort.exams.labels(cell.tasks), self.cohort.splits.fold)

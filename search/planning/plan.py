@@ -7,18 +7,18 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from search.config.schema import MAX_SAMPLED, Config
-from search.config.space import MAX_GRID, Point, Space
-from search.planning.base import base_recipes, base_weight_files
-from search.planning.shapes import Shapes
-from search.planning.study import Study
-from search.runs.record import Record
-from search.tuning.ladder import Ladder
-from trainables.data.survey import require_spacing
-from trainables.errors import UserError, suggest
-from trainables.files import file_digest
-from trainables.probe import Workload, footprint
-from trainables.settings import Cell, Settings, trial_key
+from kneetune.data.survey import require_spacing
+from kneetune.errors import UserError, suggest
+from kneetune.files import file_digest
+from kneetune.runs.record import Record
+from kneetune.search.config.schema import MAX_SAMPLED, Config
+from kneetune.search.config.space import MAX_GRID, Point, Space
+from kneetune.search.planning.base import base_recipes, base_weight_files
+from kneetune.search.planning.cohort import Cohort
+from kneetune.search.planning.shapes import Shapes
+from kneetune.search.scheduling.ladder import Ladder
+from kneetune.trainables.probe import Workload, footprint
+from kneetune.trainables.settings import Cell, Settings, trial_key
 
 MAX_TRIALS = 20_000
 DEFAULT_SAMPLED = 30
@@ -71,7 +71,7 @@ class CellPlan:
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    study: Study
+    cohort: Cohort
     recipes: dict[Cell, Settings]  # those that stand in for `config.trial`
     retraining: bool = False
     fitted_epochs: dict[str, int] = field(default_factory=dict)  # by the cell's name
@@ -88,12 +88,12 @@ class Plan:
 
     @cached_property
     def cells(self) -> dict[Cell, CellPlan]:
-        config, study = self.config, self.study
+        config, cohort = self.config, self.cohort
         each = self.sampled if config.trials else 1 if self.sampled else Space(config.vary).size
-        if (count := (each or 1) * len(study.cells)) > MAX_TRIALS:
+        if (count := (each or 1) * len(cohort.cells)) > MAX_TRIALS:
             raise UserError(f"vary: that makes {count:,} trials over all cells; the limit is {MAX_TRIALS:,}")
         found: dict[Cell, dict[Any, Record]] = {}
-        for cell in study.cells:
+        for cell in cohort.cells:
             for point in self._points(cell):
                 record = self.record(cell, point)
                 found.setdefault(record.cell, {}).setdefault(effect_of(record.settings), record)
@@ -116,7 +116,7 @@ class Plan:
         work = self.cells[cell].shapes.workload(settings)
         size = _footprint(Workload(work.settings, work.outputs, work.planes, min(work.fewest, 2), 0, 0))
         copies = 5 if self.sampled or settings.weight_averaging else 4  # weights, Adam's two, the best, the average
-        state = copies * size.weights * self.config.repeats * self.study.splits.folds
+        state = copies * size.weights * self.config.repeats * self.cohort.splits.folds
         return state, 2 * size.activations_per_image * work.most + 2 * state
 
     @cached_property
@@ -172,7 +172,7 @@ class Plan:
                 raise UserError(f"vary: has more than {MAX_GRID:,} combinations of networks and inputs to prepare")
             extremes += [self.record(cell, point).settings for point in prepared.grid()]
         if any(settings.crop_mm for settings in extremes):
-            require_spacing(self.study.exams, self.study.survey, cell.planes)
+            require_spacing(self.cohort.exams, self.cohort.survey, cell.planes)
         ladder = self._ladder(cell, default, extremes, self.sampled or len(trials))
         return CellPlan(self._shapes(cell), space, default, trials, extremes, ladder)
 
@@ -194,18 +194,18 @@ class Plan:
     def _joined(self, cell: Cell, join: str) -> Cell:
         if join == "none":
             return cell
-        tasks = self.study.tasks if join == "planes_and_tasks" else cell.tasks
-        return Cell(tasks=tuple(tasks), planes=tuple(self.study.survey))
+        tasks = self.cohort.tasks if join == "planes_and_tasks" else cell.tasks
+        return Cell(tasks=tuple(tasks), planes=tuple(self.cohort.survey))
 
     def _shapes(self, cell: Cell) -> Shapes:
         if cell not in self.known_shapes:
-            self.known_shapes[cell] = Shapes(self.study, cell)
+            self.known_shapes[cell] = Shapes(self.cohort, cell)
         return self.known_shapes[cell]
 
 
-def make_plan(config: Config, study: Study, recipes: dict[Cell, Settings] | None = None) -> Plan:
+def make_plan(config: Config, cohort: Cohort, recipes: dict[Cell, Settings] | None = None) -> Plan:
     """`recipes` are exported ones to train again. Raises if any trial could not run."""
-    plan = Plan(config, study, base_recipes(config, study.cells) if config.base else recipes or {}, bool(recipes))
+    plan = Plan(config, cohort, base_recipes(config, cohort.cells) if config.base else recipes or {}, bool(recipes))
     for file in base_weight_files(config) if config.base else ():
         if Path(file).expanduser().is_file():
             plan.weight_files.name(file)

@@ -8,13 +8,14 @@ from functools import cache
 
 import numpy as np
 
-from search.planning.study import Study
-from trainables.data.preprocess import slice_count
-from trainables.data.samples import layout
-from trainables.data.splits import TEST
-from trainables.models.unet import fitted_depth
-from trainables.probe import Workload
-from trainables.settings import Cell, Framing, Settings
+from kneetune.data.framing import Framing
+from kneetune.data.preprocess import slice_count
+from kneetune.data.splits import TEST
+from kneetune.search.planning.cohort import Cohort
+from kneetune.trainables.models.unet import fitted_depth
+from kneetune.trainables.probe import Workload
+from kneetune.trainables.samples import layout
+from kneetune.trainables.settings import Cell, Settings
 
 MAX_AUTOMATIC_SIZE, MAX_UNET_SIZE = 256, 512
 IMAGES_A_STEP = 16  # MRNet's thinnest exams have 17 slices, so there a step is one exam, as in the papers
@@ -29,16 +30,16 @@ class Amounts:
 
 
 class Shapes:
-    def __init__(self, study: Study, cell: Cell) -> None:
-        planes = [study.development(plane) for plane in cell.planes]
+    def __init__(self, cohort: Cohort, cell: Cell) -> None:
+        planes = [cohort.development(plane) for plane in cell.planes]
         self.stacks = [facts for stacks in planes for facts in stacks]
         self.size = statistics.median_low(max(facts.shape[1:]) for facts in self.stacks)
         self.counts = Counter(tuple(facts.shape[0] for facts in exam) for exam in zip(*planes, strict=True))
-        self.planes, self.outputs = len(planes), len(study.masks.labels) + 1 if study.masks else len(cell.tasks)
-        fold = study.splits.fold[study.splits.fold != TEST]
-        if not study.masks:
-            fold = fold[~np.isnan(study.exams.labels(cell.tasks)[study.splits.fold != TEST]).all(axis=1)]
-        self.training = [int((fold != number).sum()) for number in range(study.splits.folds)]  # exams, by fold
+        self.planes, self.outputs = len(planes), len(cohort.masks.labels) + 1 if cohort.masks else len(cell.tasks)
+        fold = cohort.splits.fold[cohort.splits.fold != TEST]
+        if not cohort.masks:
+            fold = fold[~np.isnan(cohort.exams.labels(cell.tasks)[cohort.splits.fold != TEST]).all(axis=1)]
+        self.training = [int((fold != number).sum()) for number in range(cohort.splits.folds)]  # exams, by fold
         self.tuning = int((fold >= 0).sum())
         self._amounts, self._field = cache(self._count), cache(self._span)
 

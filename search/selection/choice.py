@@ -6,15 +6,15 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from search.selection import regression
-from search.selection.combinations import best_combination, leaders_per_plane, search_gain
-from search.selection.correction import Ranking, corrected_scores, rank
-from search.selection.masks import MaskBootstrap, MaskModel, MaskScores, corrected_masks
-from search.selection.pool import Candidate, Pool
-from search.selection.regression import Regression
-from search.selection.uncertainty import RESAMPLES, Bootstrap, Calls, Difference, Scores, resample
-from trainables.metrics import Sample, direction
-from trainables.settings import MASK_TASK, Cell
+from kneetune.search.selection import regression
+from kneetune.search.selection.combinations import best_combination, leaders_per_plane, search_gain
+from kneetune.search.selection.correction import Ranking, corrected_scores, rank
+from kneetune.search.selection.masks import MaskBootstrap, MaskModel, MaskScores, corrected_masks
+from kneetune.search.selection.pool import Candidate, Pool
+from kneetune.search.selection.regression import Regression
+from kneetune.search.selection.uncertainty import RESAMPLES, Bootstrap, Calls, Difference, Scores, resample
+from kneetune.trainables.settings import MASK_TASK, Cell
+from kneetune.trainables.tasks.binary.metrics import WeightedExams, direction
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Model:
 
     @cached_property
     def threshold(self) -> float:
-        return float(Sample(self._labelled("tuning")[0]).threshold(self.probabilities("tuning"))[0])
+        return float(WeightedExams(self._labelled("tuning")[0]).threshold(self.probabilities("tuning"))[0])
 
     def calls(self, split: str) -> Calls:
         return self.probabilities(split), self.threshold

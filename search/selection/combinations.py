@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from search.selection import regression
-from search.selection.uncertainty import Bootstrap, Difference
-from trainables.metrics import Sample, direction
+from kneetune.search.selection import regression
+from kneetune.search.selection.uncertainty import Bootstrap, Difference
+from kneetune.trainables.tasks.binary.metrics import WeightedExams, direction
 
 MAX_LEADERS, MAX_COMBINATIONS = 4, 64
 FOLDS, REPEATS = 5, 4
@@ -25,7 +25,7 @@ def best_combination(
     `leaders` holds each plane's candidates, best first, as (candidates, exams, draws or 1).
     Returns the picks (draws, planes) and their ensemble's probabilities (exams, draws).
     """
-    sample, draws = Sample(labels, counts), counts.shape[1]
+    sample, draws = WeightedExams(labels, counts), counts.shape[1]
     best, picks = np.full(draws, -np.inf), np.zeros((draws, len(leaders)), dtype=int)
     outputs = np.zeros(counts.shape)
     for number, combination in enumerate(itertools.product(*(range(len(plane)) for plane in leaders))):

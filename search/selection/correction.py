@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from search.selection.combinations import best_combination
-from search.selection.uncertainty import Bootstrap, Scores
-from trainables.metrics import METRICS, Sample, direction
+from kneetune.search.selection.combinations import best_combination
+from kneetune.search.selection.uncertainty import Bootstrap, Scores
+from kneetune.trainables.tasks.binary.metrics import METRICS, WeightedExams, direction
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Ranking:
 def rank(curves: Sequence[np.ndarray], labels: np.ndarray, counts: np.ndarray, objective: str) -> Ranking:
     """`labels` is (exams, tasks), NaN where missing, and `counts` is (exams, draws)."""
     known = [~np.isnan(column) for column in labels.T]
-    samples = [Sample(column[rows], counts[rows]) for column, rows in zip(labels.T, known, strict=True)]
+    samples = [WeightedExams(column[rows], counts[rows]) for column, rows in zip(labels.T, known, strict=True)]
     best, epochs = [], []
     for curve in curves:
         scores = [

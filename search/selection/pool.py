@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from search.runs.folder import LABEL, RunFolder
-from search.runs.record import Record, scored_as
-from trainables.errors import UserError
-from trainables.segmentation.metrics import output_names
-from trainables.settings import Cell
+from kneetune.errors import UserError
+from kneetune.runs.folder import LABEL, RunFolder
+from kneetune.runs.record import Record, scored_as
+from kneetune.trainables.settings import Cell
+from kneetune.trainables.tasks.segmentation.metrics import output_names
 
 
 @dataclass(frozen=True, eq=False)

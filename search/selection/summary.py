@@ -6,14 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from search.config.space import MAX_GRID, Space
-from search.runs.folder import LABEL
-from search.selection.choice import Choice, Model
-from search.selection.masks import MaskModel
-from search.selection.pool import Candidate, Pool
-from search.selection.schema import Comparison, Effort, Entry, Rival, Row, SliceScores, Summary, TaskSummary, Winner
-from search.selection.uncertainty import Bootstrap, Difference
-from trainables.metrics import direction
+from kneetune.runs.folder import LABEL
+from kneetune.search.config.space import MAX_GRID, Space
+from kneetune.search.selection.choice import Choice, Model
+from kneetune.search.selection.masks import MaskModel
+from kneetune.search.selection.pool import Candidate, Pool
+from kneetune.search.selection.schema import (
+    Comparison,
+    Effort,
+    Entry,
+    Rival,
+    Row,
+    SliceScores,
+    Summary,
+    TaskSummary,
+    Winner,
+)
+from kneetune.search.selection.uncertainty import Bootstrap, Difference
+from kneetune.trainables.tasks.binary.metrics import direction
 
 
 def summarise(pool: Pool, choices: dict[str, Choice]) -> Summary:

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
-from trainables.metrics import METRICS, Sample
-from trainables.settings import Strict
+from kneetune.strict import Strict
+from kneetune.trainables.tasks.binary.metrics import METRICS, WeightedExams
 
 RESAMPLES = 1000
 Z = 1.96
@@ -74,16 +74,16 @@ class Bootstrap:
         return cls(labels, groups, resample(groups, draws))
 
     @cached_property
-    def whole(self) -> Sample:
-        return Sample(self.labels)
+    def whole(self) -> WeightedExams:
+        return WeightedExams(self.labels)
 
     @cached_property
-    def drawn(self) -> Sample:
-        return Sample(self.labels, self.counts)
+    def drawn(self) -> WeightedExams:
+        return WeightedExams(self.labels, self.counts)
 
     @cached_property
-    def left_out(self) -> Sample:
-        return Sample(self.labels, (self.counts == 0).astype(np.float32))
+    def left_out(self) -> WeightedExams:
+        return WeightedExams(self.labels, (self.counts == 0).astype(np.float32))
 
     def score(self, metric: str, calls: "Calls") -> float:
         return float(self.whole.score(metric, *calls)[0])
@@ -115,7 +115,7 @@ class Bootstrap:
         return (floor + ends * (1 - floor)).tolist()
 
     def difference(self, metric: str, first: "Calls", second: "Calls") -> Difference:
-        def gap(sample: Sample) -> np.ndarray:
+        def gap(sample: WeightedExams) -> np.ndarray:
             return sample.score(metric, *first) - sample.score(metric, *second)
 
         return Difference.of(gap(self.whole), gap(self.drawn))

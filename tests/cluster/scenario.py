@@ -15,8 +15,8 @@ from pathlib import Path
 import pandas as pd
 
 import kneetune
+from kneetune.data.phantoms import write_phantoms
 from tests.support import ROOT, TINY
-from trainables.data.phantoms import write_phantoms
 
 WORK = Path(sys.argv[1])
 ADDRESSES = {"head": "192.0.2.10", "worker": "192.0.2.11", "laptop": "192.0.2.20"}

@@ -8,8 +8,8 @@ import sys
 import pytest
 import yaml
 
-from search.cli import main
-from search.cluster.find import Joined, find_cluster
+from kneetune.cli.main import main
+from kneetune.search.execution.cluster.find import Joined, find_cluster
 from tests.support import ROOT, python
 
 FILES = ["cluster.yaml", "clusters/aws.yaml", "clusters/gcp.yaml"]

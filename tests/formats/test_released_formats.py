@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import kneetune
-from search.cli import main
-from search.config.parse import flatten
-from search.planning.identity import describe
-from search.runs.folder import RunFolder
+from kneetune.cli.main import main
+from kneetune.runs.folder import RunFolder
+from kneetune.search.config.parse import flatten
+from kneetune.search.planning.identity import describe
+from kneetune.trainables.settings import trial_key
 from tests.support import ONE_TRIAL, plan_for, summary_of
-from trainables.settings import trial_key
 
 V1 = Path(__file__).parent / "v1"
 

@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from search.cli import main
-from search.cluster.resources import Machine, Share, share_out
-from search.config.load import load_config
-from search.config.schema import Resources
-from search.planning.identity import default_folder, describe
+from kneetune.cli.main import main
+from kneetune.errors import UserError
+from kneetune.search.config.load import load_config
+from kneetune.search.config.schema import Resources
+from kneetune.search.execution.resources import Machine, Share, share_out
+from kneetune.search.planning.identity import default_folder, describe
 from tests.support import plan_for
-from trainables.errors import UserError
 
 
 def config(*arguments):

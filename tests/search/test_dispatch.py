@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from search.runs import folder as folder_module
-from search.tuning import dispatch
-from search.tuning.ladder import Ladder
+from kneetune.runs import folder as folder_module
+from kneetune.search.scheduling import dispatcher as dispatch
+from kneetune.search.scheduling.ladder import Ladder
 from tests.made_up import MadeUpRun, noise
 
 LABELS = np.arange(120) % 2.0

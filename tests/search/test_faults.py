@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from search.runs.folder import RunFolder
+from kneetune.errors import UserError
+from kneetune.runs.folder import RunFolder
 from tests.kills import MOMENTS, arguments, killed_at, outcome, run_here
 from tests.support import GRID, ROOT, TINY, command, search_without_ray, summary_of
-from trainables.errors import UserError
 
 
 def test_kills_at_the_worst_moments_change_nothing(phantoms, tmp_path):

@@ -16,11 +16,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import kneetune
-from search.cli import main
-from search.config.parse import flatten
-from search.runs.folder import RunFolder
+from kneetune.cli.main import main
+from kneetune.errors import UserError
+from kneetune.runs.folder import RunFolder
+from kneetune.search.config.parse import flatten
 from tests.support import GRID, ONE_TRIAL, epochs_of, interrupt_after, search_without_ray, summary_of, write_stack
-from trainables.errors import UserError
 
 
 def read_yaml(path):

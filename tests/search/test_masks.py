@@ -12,9 +12,9 @@ import SimpleITK as sitk
 import yaml
 
 import kneetune
-from search.cli import main
+from kneetune.cli.main import main
+from kneetune.errors import UserError
 from tests.support import ONE_UNET, UNET, plan_for, search_without_ray, summary_of
-from trainables.errors import UserError
 
 GRID = ["trial.boundary=true", "vary.activation=[softmax,sigmoid_everywhere]", "trial.loss=cross_entropy"]
 LABELS = ["femur", "femoral_cartilage", "tibia", "tibial_cartilage"]
@@ -141,8 +141,8 @@ def test_masks_that_are_missing_or_do_not_fit_are_named(volumes, phantoms, tmp_p
 
 def test_a_given_mask_crops_round_its_labels(run, volumes, tmp_path):
     data = manifest(tmp_path, volumes, ids_of(run))
-    exams = plan_for(data, "roi.labels=[2]", "roi.size=16", "trial.augment_p=0").study.exams
-    whole = plan_for(data, "trial.augment_p=0").study.exams
+    exams = plan_for(data, "roi.labels=[2]", "roi.size=16", "trial.augment_p=0").cohort.exams
+    whole = plan_for(data, "trial.augment_p=0").cohort.exams
     cropped, full = (e.rows[0].images["sagittal"].load().voxels for e in (exams, whole))
     rows = np.flatnonzero((sitk.GetArrayFromImage(sitk.ReadImage(whole.rows[0].mask)) == 2).any(axis=(0, 2)))
     top = max(0, (rows[0] + rows[-1] + 1 - 16) // 2)

@@ -14,10 +14,10 @@ import pytest
 import requests
 from moto.server import ThreadedMotoServer
 
-from search.cli import main
-from search.runs.storage import Storage
+from kneetune.cli.main import main
+from kneetune.errors import UserError
+from kneetune.runs.storage import Storage
 from tests.support import GRID, ONE_TRIAL, TINY, command, epochs_of, python, summary_of
-from trainables.errors import UserError
 
 
 def wait_for(condition, seconds=180):
@@ -100,13 +100,13 @@ def test_a_search_stays_on_loopback_and_records_a_diverged_trial(phantoms, tmp_p
 
 PACKED = """
 import os, sys, torch
-from search.cluster.embedded import ENVIRONMENT
+from kneetune.search.execution.cluster.embedded import ENVIRONMENT
 os.environ.update(ENVIRONMENT)
-from search import job
-from search.cli import main
-from search.cluster.resources import Machine
-from search.tuning import experiment
-from trainables.probe import Pace
+from kneetune.search import driver
+from kneetune.cli.main import main
+from kneetune.search.execution.resources import Machine
+from kneetune.search.execution.tune import experiment
+from kneetune.trainables.probe import Pace
 
 class Hungry(experiment.Worker):
     def _begin(self):
@@ -121,7 +121,7 @@ class Hungry(experiment.Worker):
 
 LOG = sys.argv[1]
 experiment.Worker = Hungry
-job.pace = lambda work, gpu: Pace(1, 1, gpu_share=0.22)
+driver.pace = lambda work, gpu: Pace(1, 1, gpu_share=0.22)
 Machine.this = classmethod(lambda cls: cls(cpus=4, gpus=1, memory=2**35))
 raise SystemExit(main(["search", *sys.argv[2:]]))
 """
@@ -187,10 +187,10 @@ def test_workers_outlast_a_wait_and_tune_forgets_ended_legs(phantoms, tmp_path):
     arguments = ["search", f"data={phantoms}", f"out={tmp_path}", *TINY, "tasks=[acl]", "planes=[axial]"]
     script = f"""
 import os, gc
-from search.cluster.embedded import ENVIRONMENT
+from kneetune.search.execution.cluster.embedded import ENVIRONMENT
 os.environ.update(ENVIRONMENT)
-from search.cli import main
-from search.tuning import controller, experiment
+from kneetune.cli.main import main
+from kneetune.search.execution.tune import controller, experiment
 controller.REMEMBERED, workers, held = 2, set(), []
 def note(self, iteration, trials, trial, result, **info):
     workers.add(result["pid"])

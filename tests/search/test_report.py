@@ -12,8 +12,8 @@ from playwright.sync_api import sync_playwright
 from scipy.special import expit
 from tensorboardX.proto.event_pb2 import Event
 
-from search.cli import main
-from search.runs.folder import RunFolder
+from kneetune.cli.main import main
+from kneetune.runs.folder import RunFolder
 from tests import kills
 from tests.made_up import MadeUpRun, noise
 from tests.support import GRID, UNET, interrupt_after, search_without_ray, summary_of, trials_of

@@ -5,10 +5,10 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.simulation import Scenario, search
-from search.cli import main
-from search.selection import regression
-from search.selection.correction import corrected_scores
-from search.selection.uncertainty import Bootstrap, resample
+from kneetune.cli.main import main
+from kneetune.search.selection import regression
+from kneetune.search.selection.correction import corrected_scores
+from kneetune.search.selection.uncertainty import Bootstrap, resample
 from tests.made_up import MadeUpRun, noise
 from tests.support import summary_of
 

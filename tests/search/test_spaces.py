@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 import yaml
 
-from search.cli import main
-from search.config.load import built_in_spaces, load_config
-from search.config.space import Space
-from search.planning.inputs import Inputs
-from search.planning.plan import make_plan
-from search.planning.study import load_study
-from search.runs.folder import RunFolder
+from kneetune.cli.main import main
+from kneetune.errors import UserError
+from kneetune.runs.folder import RunFolder
+from kneetune.search.config.load import built_in_spaces, load_config
+from kneetune.search.config.space import Space
+from kneetune.search.planning.cohort import load_cohort
+from kneetune.search.planning.inputs import Inputs
+from kneetune.search.planning.plan import make_plan
 from tests.support import ONE_TRIAL, epochs_of, interrupt_after, plan_for, search_without_ray, summary_of, trials_of
-from trainables.errors import UserError
 
 DEPTH = ["space=finetune_depth", "tasks=[acl]", "planes=[axial]", "trial.epochs=4", "trial.head=linear"]
 
@@ -37,8 +37,8 @@ def test_a_papers_grid_holds_its_default(space, size):
 @pytest.mark.parametrize("space", built_in_spaces())
 def test_every_demo_plans_with_its_default_first_and_no_download(space):
     config, _ = load_config([f"space={space}"])
-    plan = make_plan(config, load_study(config))
-    assert all(plan.cells[cell].trials[0].default for cell in plan.study.cells)
+    plan = make_plan(config, load_cohort(config))
+    assert all(plan.cells[cell].trials[0].default for cell in plan.cohort.cells)
     assert not any(s.pretrained and not s.segments for part in plan.cells.values() for s in part.extremes)
     assert Space(config.vary).locate(config.trial) is not None
 
@@ -138,12 +138,12 @@ def test_a_base_gives_each_cell_its_winner_and_its_splits(phantoms, tmp_path):
         phantoms, tmp_path / "a", *first, "vary.backbone=[test_resnet]", "per_plane.coronal.backbone=test_vit"
     )
     config, _ = load_config([f"base={tmp_path / 'a'}", "vary.augment_p=[0,1]", "trial.epochs=2", "split.tuning=0.1"])
-    plan = make_plan(config, load_study(config))
+    plan = make_plan(config, load_cohort(config))
     found = {c.plane: [(r.settings.backbone, r.settings.augment_p) for r in p.trials] for c, p in plan.cells.items()}
     assert [trials[0] for trials in found.values()] == [("test_resnet", 0.2), ("test_vit", 0.2)]
     assert sorted(found["coronal"]) == [("test_vit", p) for p in (0, 0.2, 1)]
     assert {r.settings.epochs for part in plan.cells.values() for r in part.trials} == {2}
-    assert plan.study.splits.fold.tolist() == RunFolder(tmp_path / "a").exams["fold"].tolist()
+    assert plan.cohort.splits.fold.tolist() == RunFolder(tmp_path / "a").exams["fold"].tolist()
     with pytest.raises(UserError, match="has no winner for meniscus-axial"):
         plan_for(phantoms, f"base={tmp_path / 'a'}", "tasks=[meniscus]")
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from kneetune.trainables.device import Device
+from kneetune.trainables.probe import pace
+from kneetune.trainables.results import WEIGHTS
+from kneetune.trainables.scoring import score
+from kneetune.trainables.trial import Trial
 from tests.support import ONE_TRIAL, ONE_UNET, UNET, plan_for, specs_for
-from trainables.device import Device
-from trainables.probe import pace
-from trainables.results import WEIGHTS
-from trainables.scoring import score
-from trainables.trial import Trial
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 JOINT = ["slice_input=adjacent", "pooling=attention", "weight_averaging=1", "flip_average=true", "depth=B3-B5"]

@@ -7,13 +7,13 @@ import pytest
 import torch
 import torchvision
 
-from trainables.classification import weighted_loss
-from trainables.data.batches import Batch
-from trainables.device import Device, to_cpu
-from trainables.learner import Learner
-from trainables.loop import train_one_epoch
-from trainables.models.backbones import Backbone, load_weights, store_weights
-from trainables.settings import Settings
+from kneetune.trainables.batches import Batch
+from kneetune.trainables.device import Device, to_cpu
+from kneetune.trainables.learner import Learner
+from kneetune.trainables.loop import train_one_epoch
+from kneetune.trainables.models.backbones import Backbone, load_weights, store_weights
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.tasks.binary.task import weighted_loss
 
 DEPTHS = ["B1-B5", "B2-B5", "B3-B5", "B4-B5", "B5"]
 # Written out from each model's own layer names: B1, B2, B3 and B4.

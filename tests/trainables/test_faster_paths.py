@@ -8,12 +8,12 @@ import pytest
 import timm
 import torch
 
-from trainables import winograd
-from trainables.device import Device
-from trainables.learner import Learner
-from trainables.models.backbones import Backbone
-from trainables.optimizers import make_optimizer
-from trainables.settings import Settings
+from kneetune.trainables import winograd
+from kneetune.trainables.device import Device
+from kneetune.trainables.learner import Learner
+from kneetune.trainables.models.backbones import Backbone
+from kneetune.trainables.optimizers import make_optimizer
+from kneetune.trainables.settings import Settings
 
 CPU = Device("cpu", torch.float32)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from trainables.metrics import METRICS, Sample
+from kneetune.trainables.tasks.binary.metrics import METRICS, WeightedExams
 
 DECISIONS = {
     "accuracy": reference.accuracy_score,
@@ -26,7 +26,7 @@ def draw(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_metrics_agree_with_scikit_learn(seed):
     labels, values, weights = draw(seed)
-    sample = Sample(labels, weights)
+    sample = WeightedExams(labels, weights)
     for column, (p, w) in enumerate(zip(values.T, weights.T, strict=True)):
         for name, score in RANKINGS.items():
             assert sample.score(name, values)[column] == pytest.approx(score(labels, p, sample_weight=w))
@@ -42,13 +42,13 @@ def test_metrics_agree_with_scikit_learn(seed):
 @pytest.mark.parametrize("metric", METRICS)
 def test_one_models_outputs_serve_every_draw(metric):
     labels, values, weights = draw(0)
-    sample = Sample(labels, weights)
+    sample = WeightedExams(labels, weights)
     np.testing.assert_allclose(sample.score(metric, values[:, 0]), sample.score(metric, values[:, [0, 0, 0]]))
 
 
 def test_a_case_computed_by_hand():
     # At 0.5: 2 true positives, 1 false negative, 1 false positive, 2 true negatives.
-    sample, values = Sample(np.array([1, 1, 1, 0, 0, 0])), np.array([0.95, 0.75, 0.35, 0.75, 0.25, 0.05])
+    sample, values = WeightedExams(np.array([1, 1, 1, 0, 0, 0])), np.array([0.95, 0.75, 0.35, 0.75, 0.25, 0.05])
     expected = {
         "auc": 7.5 / 9,
         "accuracy": 4 / 6,

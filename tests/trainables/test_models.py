@@ -6,13 +6,13 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+from kneetune.errors import UserError
+from kneetune.trainables.models.backbones import Backbone, load_weights, store_weights
+from kneetune.trainables.models.mrnet import MRNet
+from kneetune.trainables.optimizers import learning_rate
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.tasks.binary.task import weighted_loss, weighted_targets
 from tests.support import ONE_TRIAL, python, specs_for
-from trainables.classification import weighted_loss, weighted_targets
-from trainables.errors import UserError
-from trainables.models.backbones import Backbone, load_weights, store_weights
-from trainables.models.mrnet import MRNet
-from trainables.optimizers import learning_rate
-from trainables.settings import Settings
 
 
 @pytest.mark.parametrize("pooling", ["logit_max", "feature_max", "attention"])
@@ -44,8 +44,8 @@ def test_weights_that_cannot_be_had_are_an_error_that_says_how_to_supply_them(mo
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     code = """
-from trainables.errors import UserError
-from trainables.models.backbones import store_weights
+from kneetune.errors import UserError
+from kneetune.trainables.models.backbones import store_weights
 try:
     store_weights("test_resnet", 32, 1, None)
 except UserError as error:

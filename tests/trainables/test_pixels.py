@@ -5,16 +5,17 @@ import shutil
 import numpy as np
 import pytest
 
+from kneetune.data.exams import Stack
+from kneetune.data.framing import Framing
+from kneetune.data.preprocess import prepare, ranged_slices, slice_count, slice_weights, window
+from kneetune.data.readers import read_exams
+from kneetune.data.splits import TEST
+from kneetune.data.views import Views, load_targets
+from kneetune.trainables.augment import Policy
+from kneetune.trainables.batches import TrainingSet
+from kneetune.trainables.samples import layout
+from kneetune.trainables.settings import Settings
 from tests.support import ONE_TRIAL, specs_for, write_stack
-from trainables.data.augment import Policy
-from trainables.data.batches import TrainingSet
-from trainables.data.cache import Views, load_targets
-from trainables.data.exams import Stack
-from trainables.data.preprocess import prepare, ranged_slices, slice_count, slice_weights, window
-from trainables.data.readers import read_exams
-from trainables.data.samples import layout
-from trainables.data.splits import TEST
-from trainables.settings import Framing, Settings
 
 NOISE = np.random.default_rng(0).integers(20, 200, size=(6, 32, 32), dtype=np.uint8)
 

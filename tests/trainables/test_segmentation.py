@@ -10,16 +10,16 @@ from monai.losses import DiceLoss
 from monai.metrics import compute_average_surface_distance, compute_dice, compute_hausdorff_distance
 from scipy import ndimage
 
+from kneetune.trainables.augment import Policy
+from kneetune.trainables.device import Device
+from kneetune.trainables.models.unet import UNet, fitted_depth
+from kneetune.trainables.settings import Activation, Settings, TrialSpec
+from kneetune.trainables.tasks.segmentation import metrics
+from kneetune.trainables.tasks.segmentation.losses import boundary_weights, probabilities, segmentation_loss
+from kneetune.trainables.tasks.segmentation.metrics import compare, mean_score
+from kneetune.trainables.tasks.segmentation.targets import LABEL_BITS, encode
+from kneetune.trainables.trial import Trial
 from tests.support import ONE_UNET, UNET, specs_for
-from trainables.data.augment import Policy
-from trainables.device import Device
-from trainables.models.unet import UNet, fitted_depth
-from trainables.segmentation import metrics
-from trainables.segmentation.losses import boundary_weights, probabilities, segmentation_loss
-from trainables.segmentation.metrics import compare, mean_score
-from trainables.segmentation.targets import LABEL_BITS, encode
-from trainables.settings import Activation, Settings, TrialSpec
-from trainables.trial import Trial
 
 SPACING = (3.0, 0.5, 0.7)
 LOSSES = ["cross_entropy", "dice", "focal", "dice_cross_entropy"]

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+from kneetune.data.readers import read_exams
+from kneetune.trainables.augment import Policy
+from kneetune.trainables.device import Device
+from kneetune.trainables.models.mrnet import MRNet
+from kneetune.trainables.results import STATE, WEIGHTS
+from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.tasks.binary.predictor import Predictor
+from kneetune.trainables.trial import Trial
 from tests.support import ONE_TRIAL, python, specs_for
-from trainables.data.augment import Policy
-from trainables.data.readers import read_exams
-from trainables.device import Device
-from trainables.models.mrnet import MRNet
-from trainables.predictor import Predictor
-from trainables.results import STATE, WEIGHTS
-from trainables.settings import TrialSpec
-from trainables.trial import Trial
 
 CPU = Device("cpu", torch.float32)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -53,9 +53,9 @@ def test_a_result_does_not_depend_on_which_trial_used_the_process_before(phantom
     (spec,) = specs_for(phantoms, *ONE_TRIAL)
     fresh = python(f"""
 import torch
-from trainables.device import Device, configure_process
-from trainables.settings import TrialSpec
-from trainables.trial import Trial
+from kneetune.trainables.device import Device, configure_process
+from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.trial import Trial
 configure_process(1)
 trial = Trial(TrialSpec.model_validate_json({spec.model_dump_json()!r}), Device("cpu", torch.float32))
 print(trial.step().outputs.tobytes().hex())

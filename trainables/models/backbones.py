@@ -11,9 +11,10 @@ from safetensors.torch import load_file, save_file
 from timm.models._manipulate import group_with_matcher
 from torch import nn
 
-from trainables.errors import UserError, suggest
-from trainables.files import cache_root, cached, digest, file_digest
-from trainables.models.alexnet import AlexNet
+from kneetune.cache import cache_root, cached
+from kneetune.errors import UserError, suggest
+from kneetune.files import digest, file_digest
+from kneetune.trainables.models.alexnet import AlexNet
 
 BLOCKS = 4  # B1 to B4; B5 is the head
 

@@ -5,9 +5,9 @@ from typing import Self
 import torch
 from torch import nn
 
-from trainables.models.backbones import BLOCKS, Backbone
-from trainables.models.pixels import normalise
-from trainables.settings import Depth, Settings
+from kneetune.trainables.models.backbones import BLOCKS, Backbone
+from kneetune.trainables.models.pixels import normalise
+from kneetune.trainables.settings import Depth, Settings
 
 HIDDEN, DROPOUT, ATTENTION = 1024, 0.1, 128
 

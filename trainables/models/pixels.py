@@ -2,7 +2,7 @@
 
 import torch
 
-from trainables.data.preprocess import DEVIATION, MEAN
+from kneetune.data.preprocess import DEVIATION, MEAN
 
 
 def normalise(pixels: torch.Tensor) -> torch.Tensor:

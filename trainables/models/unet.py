@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
-from trainables.models.pixels import normalise
-from trainables.settings import Settings
+from kneetune.trainables.models.pixels import normalise
+from kneetune.trainables.settings import Settings
 
 WIDEST = 40  # times the first level's width: at depth 7 and width 16, this makes the paper's 23 million weights
 SMALLEST_MAP = 4  # pixels a side at the deepest level

@@ -1,0 +1,53 @@
+"""A folder of images, listed and indexed once."""
+
+import os
+import threading
+from functools import cached_property
+from pathlib import Path
+
+from kneetune.data.formats.dicom import Series, group, read_frames
+from kneetune.files import digest
+
+MAX_FILES = 2_000_000
+
+
+def file_stamp(path: Path) -> tuple[str, int, int, int]:
+    """Changes whenever the file does: a program can set the modification time back, but not the change time."""
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        self._dicom: tuple[list[Series], list[str]] | None = None
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Every visible file below it."""
+        found: list[Path] = []
+        for root, folders, names in os.walk(self.path):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            found += [Path(root, name) for name in sorted(names) if not name.startswith(".")]
+            if len(found) > MAX_FILES:
+                raise ValueError(f"holds more than the limit of {MAX_FILES:,} files")
+        return found
+
+    @cached_property
+    def stamp(self) -> str:
+        return digest([file_stamp(file) for file in self.files])
+
+    @property
+    def dicom(self) -> tuple[list[Series], list[str]]:
+        """Its DICOM series, and what is wrong with each DICOM file that cannot be read."""
+        with self._lock:
+            if self._dicom is None:
+                frames, unreadable = [], []
+                for file in self.files:
+                    try:
+                        frames += read_frames(file)
+                    except (ValueError, OSError) as error:
+                        unreadable.append(f"{file.relative_to(self.path)}: {error}")
+                self._dicom = group(frames), unreadable
+        return self._dicom

@@ -1,0 +1,78 @@
+"""The demo data for classifiers: drawn knees in three planes, in the MRNet layout. They prove no accuracy."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from kneetune.cache import cached
+from kneetune.data.exams import DEMO_MARKER, PLANES
+
+VERSION = 1
+TASKS = ("abnormal", "acl", "meniscus")
+CANVAS = 128  # shapes are drawn at this size, then reduced
+Shape = tuple[tuple[int, int], tuple[int, int], int, int]  # an ellipse: centre, half axes, angle, grey
+
+TISSUE: dict[str, list[Shape]] = {
+    "axial": [((64, 68), (54, 50), 0, 70), ((46, 72), (18, 28), 0, 150), ((82, 72), (18, 28), 0, 150),
+              ((64, 30), (18, 8), 0, 140)],
+    "coronal": [((64, 64), (50, 70), 0, 70), ((45, 30), (18, 30), 0, 150), ((83, 30), (18, 30), 0, 150),
+                ((64, 104), (38, 30), 0, 140)],
+    "sagittal": [((64, 64), (50, 70), 0, 70), ((66, 28), (28, 30), 0, 150), ((68, 104), (30, 28), 0, 140),
+                 ((26, 42), (7, 17), 10, 140)],
+}  # fmt: skip
+LIGAMENT: dict[str, Shape] = {
+    "axial": ((64, 72), (7, 14), 0, 25),
+    "coronal": ((64, 62), (6, 20), 15, 25),
+    "sagittal": ((64, 66), (6, 24), 35, 25),
+}
+MENISCI: list[Shape] = [((34, 67), (13, 6), 0, 20), ((94, 67), (13, 6), 0, 20)]
+
+
+def demo_folder() -> Path:
+    def build(root: Path) -> None:
+        write_phantoms(root, train=340, valid=100, size=40)
+        (root / DEMO_MARKER).write_text("Generated phantoms. Scores on them prove no accuracy.\n")
+
+    return cached(f"demo/phantoms-{VERSION}", build)
+
+
+def write_phantoms(root: Path, train: int, valid: int, size: int, slices: tuple[int, int] = (3, 6)) -> None:
+    """`slices` is the least and the most in a plane; the count differs between exams and planes."""
+    random = np.random.default_rng(0)
+    for split, numbers in (("train", range(train)), ("valid", range(train, train + valid))):
+        for plane in PLANES:
+            (root / split / plane).mkdir(parents=True)
+        rows = []
+        for number in numbers:
+            acl, meniscus, effusion = number % 2 == 0, random.random() < 0.4, random.random() < 0.2
+            rows.append((number, acl or meniscus or effusion, acl, meniscus))
+            for plane in PLANES:
+                count = int(random.integers(slices[0], slices[1] + 1))
+                stack = _draw(plane, count, size, (acl, meniscus, effusion), random)
+                np.save(root / split / plane / f"{number:04d}.npy", stack)
+        for column, task in enumerate(TASKS, start=1):
+            (root / f"{split}-{task}.csv").write_text("".join(f"{row[0]:04d},{row[column]:d}\n" for row in rows))
+
+
+def _draw(plane: str, count: int, size: int, lesions: tuple[bool, ...], random: np.random.Generator) -> np.ndarray:
+    """One stack. A lesion is a bright patch on the middle slices, and each plane misses one in five."""
+    fluid = int(random.integers(200, 256))
+    patches: list[Shape] = [
+        (LIGAMENT[plane][0], (15, 12), 0, fluid),
+        (MENISCI[random.integers(2)][0], (15, 5), 0, fluid),
+        ((64, 14), (26, 5), 0, fluid),
+    ]
+    visible = [patch for patch, has in zip(patches, lesions, strict=True) if has and random.random() < 0.8]
+    pose = cv2.getRotationMatrix2D((64, 64), random.uniform(-12, 12), random.uniform(0.9, 1.1))
+    pose[:, 2] += random.uniform(-6, 6, 2)
+    stack = np.empty((count, size, size), dtype=np.float32)
+    for index, depth in enumerate(np.linspace(-1, 1, count + 2)[1:-1]):
+        canvas = np.zeros((CANVAS, CANVAS), dtype=np.uint8)
+        middle = [LIGAMENT[plane], *visible] if abs(depth) < 0.45 else []
+        for centre, (width, height), angle, grey in [*TISSUE[plane], *MENISCI, *middle]:
+            cv2.ellipse(canvas, centre, (round(width * (1 - 0.3 * depth**2)), height), angle, 0, 360, grey, -1)
+        posed = cv2.warpAffine(canvas, pose, (CANVAS, CANVAS))
+        stack[index] = cv2.resize(posed, (size, size), interpolation=cv2.INTER_AREA)
+    noise = 10 * random.standard_normal(stack.shape, dtype=np.float32)
+    return np.abs(stack * random.uniform(0.7, 1) + noise).clip(0, 255).astype(np.uint8)

@@ -1,0 +1,79 @@
+"""Prepared data on disk. Entries are named by their content, and all trials on a node map the same pages."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kneetune.cache import cache_root, cached
+from kneetune.data import preprocess
+from kneetune.data.exams import Exams, Stack
+from kneetune.data.framing import Framing
+from kneetune.data.parallel import in_order
+from kneetune.data.splits import TEST
+from kneetune.data.survey import Facts, content_digest, stamp_of
+from kneetune.errors import UserError
+from kneetune.files import digest
+
+
+def store_view(exams: Exams, found: Sequence[Facts], plane: str, framing: Framing) -> str:
+    """Prepare one plane of every exam, unless that is already done. Returns the entry's name."""
+    name = f"views/{digest(preprocess.VERSION, content_digest(found), framing.model_dump(exclude_defaults=True))}"
+    cached(
+        name, lambda path: write_view(path, exams, found, plane, lambda _, stack: preprocess.prepare(stack, framing))
+    )
+    return name
+
+
+def write_view(
+    folder: Path, exams: Exams, found: Sequence[Facts], plane: str, prepare: Callable[[int, Stack], np.ndarray]
+) -> None:
+    def read(row: int) -> np.ndarray:
+        source = exams.rows[row].images[plane]
+        pixels = prepare(row, source.load())
+        if stamp_of(source) != found[row].stamp:  # or the entry's name would lie about its content
+            raise UserError(f"{source.name}: changed while it was being read; run the command again")
+        return pixels
+
+    folder.mkdir()
+    offsets = [0]
+    with (folder / "pixels").open("wb") as file:
+        for pixels in in_order(read, range(len(exams)), f"Preparing {plane}"):
+            file.write(pixels.data)
+            offsets.append(offsets[-1] + len(pixels))
+    np.savez(folder / "index.npz", offsets=offsets, image_size=pixels.shape[-1])
+
+
+class Views:
+    """The cached planes of one cell. `views[row]` is that exam's slices in each."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.planes = []
+        for name in names:
+            folder = cache_root() / name
+            with np.load(folder / "index.npz") as index:
+                offsets, size = index["offsets"], int(index["image_size"])
+            pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=(offsets[-1], size, size))
+            self.planes.append((np.asarray(pixels), offsets))
+
+    def __getitem__(self, row: int) -> list[np.ndarray]:
+        return [pixels[offsets[row] : offsets[row + 1]] for pixels, offsets in self.planes]
+
+
+def store_targets(labels: np.ndarray, fold: np.ndarray) -> str:
+    """Store a cell's labels and folds. Test labels are blanked: no trial can read them."""
+    labels = np.where((fold == TEST)[:, None], np.nan, labels).astype(np.float32)
+
+    def build(path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez(file, labels=labels, fold=fold)
+
+    name = f"targets/{digest(labels.tolist(), fold.tolist())}.npz"
+    cached(name, build)
+    return name
+
+
+def load_targets(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Labels (exams, tasks) and fold (exams,)."""
+    with np.load(cache_root() / name) as file:
+        return file["labels"], file["fold"]

@@ -1,0 +1,56 @@
+"""`roi.*`: find the chosen labels by a given mask or an exported segmenter, and crop round them."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from kneetune.data.exams import Exam, Exams, Stack
+from kneetune.data.masks import Masks
+from kneetune.data.region import Finder, crop_exams
+from kneetune.data.survey import stamp_of
+from kneetune.errors import UserError, raise_if_any, suggest
+from kneetune.export.segmenter import SegmentationModel
+from kneetune.search.config.schema import Region
+
+
+def crop_to_region(
+    exams: Exams, planes: Sequence[str], roi: Region, segmenter: SegmentationModel | None, masks: Masks
+) -> Exams:
+    """`masks` serves where there is no segmenter."""
+    exams.require(planes=planes)
+    if segmenter:
+        finder, named = _by_segmenter(exams, planes, segmenter), segmenter.labels
+    else:
+        lacking = (exam.id for exam in exams.rows if not exam.mask)
+        raise_if_any([f"{exams.path}: the exam '{id}' has no mask for roi.labels to be found in" for id in lacking])
+        finder = Finder(lambda exam, plane, image: image.grid.to_stored(masks.load(exam, plane, image)), masks.stamp)
+        named = {name: value for value, name in (exams.mask_names or {}).items() if value}
+    values = _values(roi.labels or [], named)
+    return crop_exams(exams, planes, finder, values, roi.size)
+
+
+def _values(labels: Sequence[str], named: dict[str, int]) -> list[int]:
+    known = {name.lower(): value for name, value in named.items()}
+    known |= {str(value): value for value in named.values() or range(1, 256)}
+    for label in labels:
+        if label not in known:
+            raise UserError(f"roi.labels: there is no label '{label}'. {suggest(label, known) if named else ''}")
+    return sorted({known[label] for label in labels})
+
+
+def _by_segmenter(exams: Exams, planes: Sequence[str], segmenter: SegmentationModel) -> Finder:
+    segmenter.survey(exams)
+    one_at_a_time = threading.Lock()  # exams are read in threads, and a GPU has room for one
+
+    def find(exam: Exam, plane: str, image: Stack) -> np.ndarray:
+        if {exam.images[p].name if p in exam.images else None for p in segmenter.planes} != {exam.images[plane].name}:
+            raise ValueError(f"roi.segmenter reads {', '.join(segmenter.planes)}, and '{plane}' is another image")
+        with one_at_a_time:
+            return segmenter.segment(exam)[0]
+
+    def stamp(exam: Exam, plane: str) -> object:
+        stamps = [stamp_of(exam.images[p]) if p in exam.images else None for p in segmenter.planes]
+        return [*stamps, exam.images[plane].name, segmenter.digest] if all(stamps) else None
+
+    return Finder(find, stamp)

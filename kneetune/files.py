@@ -1,0 +1,87 @@
+"""Digests, bounded reads, and writes that a crash cannot leave half done."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kneetune.errors import UserError
+
+
+def digest(*parts: object) -> str:
+    """A short, stable hash of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's entries, are on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """For files that are replaced, and never changed in place."""
+    try:
+        os.link(source, target)
+    except OSError:  # another file system, or one without hard links
+        shutil.copyfile(source, target)
+
+
+@contextmanager
+def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
+    """Yield a draft path. The file or folder made there takes the place of `path` once it is whole."""
+    draft, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("draft", "old"))
+    if keep_suffix:  # for a writer that takes the format from the name
+        draft = path.with_name(f".draft.{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remove(draft)
+    if old.exists() and not path.exists():  # a crash came between the two renames below
+        old.rename(path)
+    try:
+        yield draft
+        for written in [*draft.rglob("*"), draft]:
+            sync(written)
+        if draft.is_dir() and path.exists():  # a rename cannot overwrite a folder
+            remove(old)
+            path.rename(old)
+        draft.replace(path)
+        sync(path.parent)
+        remove(old)
+    finally:
+        remove(draft)
+
+
+def read_text(path: Path, limit: int) -> str:
+    check_bytes(path, path.stat().st_size, limit)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: is not UTF-8 text; save it as UTF-8 ({error.reason})") from error
+
+
+def check_bytes(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise UserError(f"{path}: is larger than the limit of {limit // 2**20} MB")
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -1,0 +1,73 @@
+"""Workers on Ray: one that this command starts on this machine, or a cluster that it joins."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from kneetune.errors import UserError
+from kneetune.runs.storage import Storage
+from kneetune.search.execution.cluster.embedded import embedded_ray
+from kneetune.search.execution.in_process import Result, Workers
+from kneetune.search.execution.resources import Machine, Share
+from kneetune.search.scheduling.dispatcher import Dispatcher
+
+FEW = 2  # CPU workers: so few save less time than their start costs
+
+
+class RayWorkers(Workers):
+    """Ray is imported only once its environment is set, so the modules that use it are imported late."""
+
+    def __init__(
+        self, stack: ExitStack, address: str | None, storage: Storage | None, say: Callable[[str], None]
+    ) -> None:
+        self.stack, self.address, self.storage, self.say = stack, address, storage, say
+        self.started = False
+        if address:
+            self.start()
+
+    def start(self) -> None:
+        if self.started:
+            return
+        self.started = True
+        if self.address is None:
+            dashboard, where = self.stack.enter_context(embedded_ray(Machine.this())), "on this machine only"
+        else:
+            from kneetune.search.execution.cluster.joined import joined_ray
+
+            dashboard, where = self.stack.enter_context(joined_ray(self.address, self.say))
+        address = f"{dashboard} (`ray get-auth-token` prints its token)" if dashboard else "did not start"
+        self.say(f"Ray is running {where}. Dashboard: {address}")
+        if self.address and self.storage is None:
+            from kneetune.search.execution.cluster.nodes import driver_alone
+
+            if not driver_alone():
+                raise UserError("storage: is needed with several nodes; give a shared folder, s3:// or gs://")
+
+    def machines(self) -> list[Machine]:
+        if self.address is None:
+            return super().machines()
+        from kneetune.search.execution.cluster.nodes import machines
+
+        return machines()
+
+    def at_once(self, trials: int) -> int:
+        return trials
+
+    def check(self, entries: Collection[str]) -> None:
+        if self.address:
+            from kneetune.search.execution.cluster.nodes import check_nodes
+
+            check_nodes(self.storage, entries)
+
+    def map(self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share) -> Iterator[Result]:
+        if self.address is None and not share.gpus and min(share.slots, len(jobs)) <= FEW:
+            return super().map(function, jobs, share)
+        self.start()
+        from kneetune.search.execution.cluster.tasks import map_on_ray
+
+        return map_on_ray(function, jobs, share)
+
+    def train(self, dispatcher: Dispatcher, share: Share, refresh: Callable[[], None]) -> None:
+        from kneetune.search.execution.tune.experiment import run_experiment
+
+        run_experiment(dispatcher, share, (lambda: share.room(self.machines())) if self.address else None, refresh)

@@ -1,0 +1,1 @@
+"""The Ray Tune experiment that trains the legs of trials."""

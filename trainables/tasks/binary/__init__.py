@@ -1,0 +1,1 @@
+"""Binary tasks: their targets, loss, metrics and predictions."""
