@@ -36,7 +36,7 @@ def replay(whole, first, factor):
 def public_searches(file):
     """The first config of each draw stands for the default, which is never stopped."""
     curves = pd.read_csv(file).filter(like="acc_").dropna().to_numpy()
-    shared = {"cell": Cell(tasks=("a",), planes=("a",)), "settings": Settings(epochs=curves.shape[1])}
+    shared = {"cell": Cell(tasks=("a",), planes=("a",), kind="binary"), "settings": Settings(epochs=curves.shape[1])}
     same = dict.fromkeys(["train_loss", "tuning_loss", "lr", "seconds"], 1.0)
     records = [
         Record(key=str(i), objective="accuracy", epochs=[Epoch(epoch=e, score=s, **same) for e, s in scores], **shared)

@@ -10,6 +10,17 @@ class UserError(Exception):
     """Bad input. The message names the file or key, and the cause."""
 
 
+class DamagedFile(UserError):
+    """A file that kneetune wrote is missing, or is no longer as it was written."""
+
+    def __init__(self, path: object, remedy: str) -> None:
+        super().__init__(path, remedy)  # as arguments, so that the error can travel back from a worker
+        self.path, self.remedy = path, remedy
+
+    def __str__(self) -> str:
+        return f"{self.path}: is missing or damaged; {self.remedy}"
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence that points from a wrong name to the nearest valid one."""
     valid = list(choices)

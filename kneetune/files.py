@@ -45,18 +45,29 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         shutil.copyfile(source, target)
 
 
+def make_private(path: Path) -> None:
+    """Make a file, or a folder and all that is in it, readable by its owner alone."""
+    for item in [path, *path.rglob("*")]:
+        item.chmod(0o700 if item.is_dir() else 0o600)
+
+
 @contextmanager
-def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
-    """Yield a draft path. The file or folder made there takes the place of `path` once it is whole."""
-    draft, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("draft", "old"))
-    if keep_suffix:  # for a writer that takes the format from the name
-        draft = path.with_name(f".draft.{path.name}")
+def replacing(path: Path, *, public: bool = False) -> Iterator[Path]:
+    """Yield a draft path. The file or folder that is made there takes the place of `path` once it is whole.
+
+    The result is readable by its owner alone, unless it is `public`: that is for what holds no patient's image or id.
+    """
+    workshop = path.with_name(f".{path.name}.draft")  # private, so that nobody can open a draft meanwhile
+    draft, old = workshop / path.name, path.with_name(f".{path.name}.old")
     path.parent.mkdir(parents=True, exist_ok=True)
-    remove(draft)
+    remove(workshop)
     if old.exists() and not path.exists():  # a crash came between the two renames below
         old.rename(path)
+    workshop.mkdir(mode=0o700)
     try:
         yield draft
+        if not public:
+            make_private(draft)
         for written in [*draft.rglob("*"), draft]:
             sync(written)
         if draft.is_dir() and path.exists():  # a rename cannot overwrite a folder
@@ -66,7 +77,7 @@ def replacing(path: Path, keep_suffix: bool = False) -> Iterator[Path]:
         sync(path.parent)
         remove(old)
     finally:
-        remove(draft)
+        remove(workshop)
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -82,6 +93,6 @@ def check_bytes(path: Path, size: int, limit: int) -> None:
         raise UserError(f"{path}: is larger than the limit of {limit // 2**20} MB")
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
+def write_text(path: Path, text: str, *, public: bool = False) -> None:
+    with replacing(path, public=public) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -22,8 +22,8 @@ def claim(folder: Path, marker: str, names: Sequence[str]) -> None:
         raise UserError(f"out: {folder} already holds {taken[0]}, which this command did not write; choose another")
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    write_text(path, csv_text(header, rows))
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], *, public: bool = False) -> None:
+    write_text(path, csv_text(header, rows), public=public)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -39,8 +39,8 @@ def as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
-def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+def write_json(path: Path, content: Any, *, public: bool = False) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n", public=public)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -62,6 +62,6 @@ _Dumper.add_representer(str, _Dumper.text)
 _Dumper.add_representer(list, _Dumper.items)
 
 
-def write_yaml(path: Path, content: Any, comment: str) -> None:
+def write_yaml(path: Path, content: Any, comment: str, *, public: bool = False) -> None:
     body = yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
-    write_text(path, "".join(f"# {line}\n" for line in comment.splitlines()) + body)
+    write_text(path, "".join(f"# {line}\n" for line in comment.splitlines()) + body, public=public)

@@ -14,7 +14,6 @@ from kneetune.runs.storage import Place
 from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Share
 from kneetune.search.planning.inputs import Inputs
-from kneetune.trainables.scoring import score
 from kneetune.trainables.settings import TrialSpec
 
 SLICES = "test_slices"
@@ -59,7 +58,8 @@ def score_kept(trials: Sequence[tuple[TrialSpec, Place]], rows: np.ndarray, gpu:
             for entry in spec.entries:
                 if place.storage:
                     place.storage.fetch(entry)
-        return score([(spec, stack.enter_context(place.local())) for spec, place in trials], rows, gpu)
+        local = [(spec, stack.enter_context(place.local())) for spec, place in trials]
+        return trials[0][0].cell.task_kind.training.score(local, rows, gpu)
 
 
 def _wanted(folder: RunFolder) -> list[tuple[str, list[Record]]]:

@@ -17,7 +17,7 @@ from kneetune.search.config.schema import Fractions, Paper
 from kneetune.search.scheduling.dispatcher import Course, Dispatcher
 from kneetune.search.scheduling.ladder import Ladder
 from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult, long_rows
-from kneetune.trainables.settings import Cell, Settings, TrialSpec
+from kneetune.trainables.settings import Cell, Settings, TrialSpec, trial_key
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 
@@ -50,10 +50,21 @@ class MadeUpRun:
         )  # fmt: skip
         self.folder = RunFolder(path)
         self.folder.begin(description, pd.DataFrame(columns, index=pd.Index(self.ids, name="id")))
-        cells = [Cell(tasks=(task,), planes=(plane,)) for task in labels for plane in planes]
+        cells = [Cell(tasks=(task,), planes=(plane,), kind="binary") for task in labels for plane in planes]
         recipes = [Settings(epochs=epochs, **{varied: value}) for value in values]
+        shared = {"seed": 0, "repeats": 1, "objective": objective, "views": (), "targets": "", "weights": None}
         self.specs = [
-            TrialSpec(cell=c, settings=s, seed=0, repeats=1, objective=objective, views=(), targets="", weights=None)
+            TrialSpec(
+                key=trial_key(c, s),
+                cell=c,
+                settings=s,
+                seed=0,
+                repeats=1,
+                objective=objective,
+                views=(),
+                targets="",
+                weights=None,
+            )
             for c in cells
             for s in recipes
         ]
@@ -64,7 +75,7 @@ class MadeUpRun:
         self.ladders, self.proposers = dict.fromkeys(cells, Ladder(tuple(rungs), 3)), {}
 
     def spec_of(self, record):
-        return self.specs[0].model_copy(update={"cell": record.cell, "settings": record.settings})
+        return self.specs[0].model_copy(update={"key": record.key, "cell": record.cell, "settings": record.settings})
 
     def dispatcher(self, budget=None, **options):
         deadline = time.monotonic() + (budget or math.inf)

@@ -1,26 +1,18 @@
-"""What defines a trial. Light to import, so that a config error is reported at once.
-
-A trial's key leaves out the settings that are at their default, so a default must never change.
-"""
+"""What defines a trial. Light to import, so that a config error is reported at once."""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from kneetune.data.framing import Framing
 from kneetune.files import digest
+from kneetune.kinds import KINDS, Metric
+from kneetune.kinds.kind import TaskKind
 from kneetune.strict import AnyCase, Strict
 
 Capitals = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
-ClassMetric = Literal[
-    "auc", "accuracy", "sensitivity", "specificity", "precision", "f1", "mcc", "kappa",
-    "kappa_50", "kappa_60", "kappa_70", "kappa_80", "kappa_90", "brier", "log_loss", "ece",
-]  # fmt: skip
-MaskMetric = Literal["dice", "assd", "hd95"]
-Metric = Literal[ClassMetric, MaskMetric]
 Depth = Literal["B5", "B4-B5", "B3-B5", "B2-B5", "B1-B5"]
 Activation = Literal["none", "relu", "sigmoid", "softmax", "sigmoid_everywhere", "softmax_everywhere"]
-MASK_TASK = "mask"  # what a segmenter predicts
 
 
 class Training(Strict):
@@ -68,6 +60,12 @@ class Classifying(Strict):
     sections: int = Field(1, ge=1, le=64, description="read an exam as this many interleaved sections, averaged")
     pooling: Annotated[Literal["logit_max", "feature_max", "attention"], AnyCase] = Field(
         "logit_max", description="how slices become an exam's score: logit_max, feature_max or attention"
+    )
+    pixel_mean: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="subtracted from pixels of 0 to 1; null: what the backbone's weights expect"
+    )
+    pixel_deviation: Annotated[float, Field(gt=0, le=1)] | None = Field(
+        None, description="what they are then divided by; null: what the backbone's weights expect"
     )
     flip_average: bool = Field(False, description="predict from the mean logit of an image and its mirror image")
     head: Annotated[Literal["linear", "mlp"], AnyCase] = Field(
@@ -143,11 +141,22 @@ class Settings(Segmenting, Classifying, Training, Framing):
         return self.model_dump(exclude=self.foreign())
 
 
+def _known_kind(name: str) -> str:
+    if name not in KINDS:
+        raise ValueError(f"should be one of {', '.join(KINDS)}")
+    return name
+
+
 class Cell(Strict):
     """What one network sees and predicts."""
 
     tasks: tuple[str, ...] = Field(strict=False, min_length=1)
     planes: tuple[str, ...] = Field(strict=False, min_length=1)
+    kind: Annotated[str, AfterValidator(_known_kind)]  # the name of its tasks' kind
+
+    @property
+    def task_kind(self) -> TaskKind:
+        return KINDS[self.kind]
 
     @property
     def task(self) -> str:
@@ -167,12 +176,13 @@ class Cell(Strict):
 
 
 def trial_key(cell: Cell, settings: Settings) -> str:
-    return digest(cell.model_dump(), settings.model_dump(exclude_defaults=True))[:10]
+    return digest(cell.model_dump(), settings.recipe())[:10]
 
 
 class TrialSpec(Strict):
     """All that a worker needs to train one trial. Data and weights are named by cache entry."""
 
+    key: str  # names the trial's folder. No random draw depends on it
     cell: Cell
     settings: Settings
     seed: int
@@ -185,15 +195,11 @@ class TrialSpec(Strict):
     rungs: tuple[int, ...] = ()  # the epochs at which it will be judged
 
     @property
-    def key(self) -> str:
-        return trial_key(self.cell, self.settings)
-
-    @property
     def entries(self) -> list[str]:
         return [name for name in (*self.views, self.targets, self.weights, self.masks) if name]
 
     def seed_for(self, *purpose: object, epoch: int = 0) -> int:
         """A shared first stage draws the same numbers in every trial that shares it."""
         shared = epoch <= self.settings.frozen_epochs
-        key = trial_key(self.cell, self.settings.first_stage()) if shared else self.key
+        key = trial_key(self.cell, self.settings.first_stage() if shared else self.settings)
         return int(digest(key, self.seed, *purpose, *([epoch] if epoch else [])), 16) >> 1

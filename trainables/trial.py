@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from kneetune.kinds import direction
 from kneetune.trainables.device import Device, to_cpu
 from kneetune.trainables.learner import Learner
 from kneetune.trainables.loop import train_one_epoch
 from kneetune.trainables.optimizers import learning_rate
 from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult
 from kneetune.trainables.settings import TrialSpec
-from kneetune.trainables.tasks.binary.metrics import direction
-from kneetune.trainables.tasks.binary.task import Classification
-from kneetune.trainables.tasks.segmentation.task import Segmentation
 from kneetune.trainables.tasks.task import Task
 from kneetune.trainables.weights import Weights, load_members, save_members
 
@@ -40,7 +38,7 @@ class Trial:
 
     def __init__(self, spec: TrialSpec, device: Device) -> None:
         self.spec, self.device = spec, device
-        self.task: Task = Segmentation(spec) if spec.settings.segments else Classification(spec)
+        self.task: Task = spec.cell.task_kind.training.task(spec)
         self.held_out = np.flatnonzero(self.task.usable & (self.task.fold >= 0))
         folds = range(self.task.fold.max() + 1)
         self.members = [Member(fold, repeat) for repeat in range(spec.repeats) for fold in folds]

@@ -14,11 +14,12 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from kneetune.errors import UserError, suggest
+from kneetune.events import SUBMITTED
 from kneetune.search.config import schema
 from kneetune.search.config.load import built_in_spaces, load_config
 from kneetune.search.config.parse import keys_of, parse_overrides, validate
 from kneetune.search.execution.cluster.find import Remote, find_cluster
-from kneetune.search.execution.cluster.submission import SUBMITTED, enter_workplace
+from kneetune.search.execution.cluster.submission import enter_workplace
 
 
 class Command(NamedTuple):

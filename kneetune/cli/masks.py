@@ -36,7 +36,7 @@ def write_masks(model: SegmentationModel, exams: Exams, out: Path) -> None:
     listed = {"version": 1, "demo": model.demo, "labels": model.labels, "files": sorted(ours | set(names.values()))}
     write_yaml(out / MARKER, listed, "Masks predicted by kneetune.")
     for exam, mask, image in _segmented(model, exams):
-        with replacing(out / names[exam.id], keep_suffix=True) as draft:
+        with replacing(out / names[exam.id]) as draft:
             scans.write(draft, mask, image.grid)
     say(f"Wrote the masks of {len(exams)} exams to {out}")
 

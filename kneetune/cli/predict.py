@@ -16,6 +16,7 @@ from kneetune.data.survey import Survey, fingerprint, survey
 from kneetune.errors import UserError, listing
 from kneetune.export.model import Model, Prediction, load
 from kneetune.export.segmenter import SegmentationModel
+from kneetune.kinds.segmentation import MASK_TASK
 from kneetune.outputs import as_text, claim, write_csv, write_json, write_yaml
 from kneetune.report.console import say
 from kneetune.report.results import show_evaluation
@@ -23,7 +24,6 @@ from kneetune.search.config.schema import Evaluate, Predict
 from kneetune.search.selection.schema import VERSION, AnyScores
 from kneetune.search.selection.uncertainty import Bootstrap
 from kneetune.trainables.device import keep_freed_memory
-from kneetune.trainables.settings import MASK_TASK
 
 MARKER = "evaluation.yaml"
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import jinja2
 
 from kneetune.files import write_text
+from kneetune.kinds import direction
 from kneetune.outputs import csv_text
 from kneetune.report import tables
 from kneetune.report.console import duration
@@ -24,7 +25,7 @@ from kneetune.search.config.space import Space
 from kneetune.search.selection.masks import MaskScores
 from kneetune.search.selection.pool import Pool
 from kneetune.search.selection.schema import Summary, TaskSummary
-from kneetune.trainables.tasks.binary.metrics import METRICS, direction
+from kneetune.trainables.tasks.binary.metrics import METRICS
 
 GENERATOR = '<meta name="generator" content="kneetune">'
 

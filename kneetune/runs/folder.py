@@ -16,18 +16,16 @@ from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
-import yaml
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from kneetune.errors import UserError, listing
 from kneetune.files import link_or_copy, remove, replacing, write_text
-from kneetune.outputs import claim, write_yaml
-from kneetune.runs.description import VERSION, Description
+from kneetune.outputs import claim
+from kneetune.runs.description import Description, read_description, write_description
 from kneetune.runs.mirror import Mirror
-from kneetune.runs.record import Record
+from kneetune.runs.parquet import write_table
+from kneetune.runs.record import Record, read_record
 from kneetune.runs.storage import Place
-from kneetune.search.config.parse import validate
 from kneetune.trainables.results import STATE, WEIGHTS
 
 CONFIG, EXAMS, SCRATCH = "config.yaml", "exams.parquet", ".scratch"
@@ -87,9 +85,8 @@ class RunFolder:
 
     def begin(self, description: Description, exams: pd.DataFrame) -> None:
         self.admit(description)
-        _write_table(self.path / EXAMS, exams)
-        demo = "\nDEMO: generated phantoms, which prove no accuracy." * description.demo
-        write_yaml(self.path / CONFIG, description.model_dump(mode="json"), f"A kneetune run.{demo}")
+        write_table(self.path / EXAMS, exams)
+        write_description(self.path / CONFIG, description)
         self.description, self.exams = description, exams
 
     @cached_property
@@ -99,13 +96,7 @@ class RunFolder:
             raise UserError(f"{self.path}: is a selection from other runs, which its selection.yaml names")
         if not (file.is_file() and (self.path / EXAMS).is_file()):
             raise UserError(f"{self.path}: is not a run folder (it needs {CONFIG} and {EXAMS})")
-        try:
-            content = yaml.safe_load(file.read_bytes())
-        except yaml.YAMLError as error:
-            raise UserError(f"{file}: is damaged ({error})") from error
-        if isinstance(content, dict) and content.get("version", VERSION) != VERSION:
-            raise UserError(f"{file}: has format version {content['version']}; upgrade kneetune to read it")
-        return validate(Description, content, where=f"{file}: ")
+        return read_description(file)
 
     @cached_property
     def exams(self) -> pd.DataFrame:
@@ -114,13 +105,7 @@ class RunFolder:
 
     def records(self) -> list[Record]:
         """The trials that have started."""
-        records = []
-        for file in sorted(self.path.glob("trials/*/record.json")):
-            try:
-                records.append(Record.model_validate_json(file.read_bytes()))
-            except ValidationError as error:
-                raise UserError(f"{file}: is damaged; delete its folder to train that trial again") from error
-        return records
+        return [read_record(file) for file in sorted(self.path.glob("trials/*/record.json"))]
 
     def save(self, record: Record) -> None:
         """Write the record, and then delete what it no longer refers to."""
@@ -145,7 +130,7 @@ class RunFolder:
 
     def share_epochs(self, donor: Record, record: Record) -> None:
         """Give a trial the epochs that another has trained for both."""
-        _write_table(self._trial(record) / "tuning.parquet", self.tuning_outputs(donor).assign(trial=record.key))
+        write_table(self._trial(record) / "tuning.parquet", self.tuning_outputs(donor).assign(trial=record.key))
         record.checkpoint = self.adopt_checkpoint(record, self.weights(donor).parent, len(donor.epochs))
         record.epochs, record.shared_epochs, record.status = list(donor.epochs), len(donor.epochs), "paused"
         record.threads, record.device = donor.threads, donor.device
@@ -168,7 +153,7 @@ class RunFolder:
 
     def add_tuning_outputs(self, record: Record, tables: Sequence[pd.DataFrame]) -> None:
         earlier = [self.tuning_outputs(record)] if record.epochs else []
-        _write_table(self._trial(record) / "tuning.parquet", pd.concat([*earlier, *tables], ignore_index=True))
+        write_table(self._trial(record) / "tuning.parquet", pd.concat([*earlier, *tables], ignore_index=True))
 
     def output_rows(self, trial: str, epoch: int, rows: pd.DataFrame) -> pd.DataFrame:
         """A worker's `long_rows`, as they are stored."""
@@ -181,12 +166,7 @@ class RunFolder:
         return dict(iter(pd.read_parquet(file).groupby(["trial", "epoch"]))) if file.exists() else {}
 
     def write_split_outputs(self, split: str, table: pd.DataFrame) -> None:
-        _write_table(self.path / f"{split}.parquet", table)
+        write_table(self.path / f"{split}.parquet", table)
 
     def _trial(self, record: Record) -> Path:
         return self.path / "trials" / record.key
-
-
-def _write_table(path: Path, table: pd.DataFrame) -> None:
-    with replacing(path) as draft:
-        table.to_parquet(draft)

@@ -1,15 +1,18 @@
 """What the run folder knows of one trial."""
 
+import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from kneetune.errors import DamagedFile
+from kneetune.kinds import Metric, direction
 from kneetune.search.config.parse import assignments
 from kneetune.search.config.space import SETTINGS
 from kneetune.trainables.results import Epoch
-from kneetune.trainables.settings import Cell, Metric, Settings
-from kneetune.trainables.tasks.binary.metrics import direction
+from kneetune.trainables.settings import Cell, Settings
 
 Status = Literal["pending", "running", "paused", "finished", "stopped", "diverged", "failed"]
 
@@ -30,6 +33,8 @@ class Record(BaseModel):
     epochs: list[Epoch] = []
     shared_epochs: int = 0  # of those, how many another trial trained for it
     checkpoint: str | None = None  # the folder that holds its weights, while they are kept
+    checksums: dict[str, str] = {}  # the SHA-256 of that folder's files, by name
+    weights_id: str | None = None  # names its best weights, and so their saved outputs, even once they are cleaned away
     threads: int | None = None
     device: str | None = None
     error: str | None = None
@@ -73,6 +78,14 @@ class Record(BaseModel):
 
     def merit(self, through: int | None = None) -> tuple[float, float]:
         return self.best(through).merit(direction(self.objective))
+
+
+def read_record(file: Path) -> Record:
+    """Read a trial's `record.json`."""
+    try:
+        return Record.model_validate(json.loads(file.read_bytes()))
+    except (FileNotFoundError, ValueError) as error:
+        raise DamagedFile(file, "delete its folder to train that trial again") from error
 
 
 def ranked(records: Iterable[Record]) -> list[Record]:

@@ -2,28 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import kneetune
 from kneetune.errors import UserError, suggest
+from kneetune.kinds import kind_trained_by
 from kneetune.search.config.parse import Tree, flatten, merge, nest, parse_overrides, read_yaml, validate
 from kneetune.search.config.schema import Config
 from kneetune.search.config.space import MAX_GRID, SETTINGS, Space, checked
-from kneetune.trainables.settings import ClassMetric, MaskMetric, Settings
+from kneetune.trainables.settings import Settings
 
-# What makes the demo small enough for a laptop, with no download. A space's own `demo` section goes on top.
-DEMO: Tree = {
-    "tasks": ["acl"],
-    "trial": {
-        "backbone": "test_resnet",
-        "pretrained": False,
-        "epochs": 6,
-        "batch_size": 8,
-        "lr": 3e-3,
-        "weight_decay": 1e-4,
-    },
-}
-SEGMENTATION_DEMO: Tree = {"trial": {"unet_width": 8, "epochs": 4, "lr": 1e-2}}
 PAPERS_SPLITS = ["folds", "split"]  # under `paper`, they stand in for those keys where protocol=paper
 # What a run takes from its base, so that its cells and splits are the same.
 INHERITED = (
@@ -108,8 +96,8 @@ def _vary(own: Tree, typed: Tree) -> Tree:
 
 
 def _demo(space: Tree, typed: Tree) -> Tree:
-    segments = str(merge(_section(space, "trial"), _section(typed, "trial")).get("network")).lower() == "unet"
-    demo = SEGMENTATION_DEMO if segments else DEMO
+    network = merge(_section(space, "trial"), _section(typed, "trial")).get("network", Settings().network)
+    demo = kind_trained_by(validate(Settings, {"network": network}, "trial.").network).demo
     varied = {*_section(space, "vary"), *_section(typed, "vary")}
     return demo | {"trial": {key: value for key, value in demo["trial"].items() if key not in varied}}
 
@@ -165,10 +153,10 @@ def _check(tree: Tree) -> Config:
 
 
 def _with_objective(config: Config, given: bool) -> Config:
-    segments, for_masks = config.trial.segments, get_args(MaskMetric)
-    if segments and not given:
-        return config.model_copy(update={"objective": "dice"})
-    if (config.objective in for_masks) != segments:
-        kind, valid = ("segmenter", for_masks) if segments else ("classifier", get_args(ClassMetric))
-        raise UserError(f"objective: '{config.objective}' cannot score a {kind}; choose from {', '.join(valid)}")
+    kind = kind_trained_by(config.trial.network)
+    if not given:
+        return config.model_copy(update={"objective": kind.objectives[0]})
+    if config.objective not in kind.objectives:
+        valid = ", ".join(kind.objectives)
+        raise UserError(f"objective: '{config.objective}' cannot score a {kind.noun}; choose from {valid}")
     return config

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from kneetune.kinds import Metric
 from kneetune.strict import AnyCase, Strict
-from kneetune.trainables.settings import Metric, Settings
+from kneetune.trainables.settings import Settings
 
 UNITS = {"h": 3600, "m": 60, "s": 1}
 

@@ -16,9 +16,10 @@ from kneetune.data.survey import UNREADABLE, Facts, Survey, inspect_images
 from kneetune.errors import UserError, raise_if_any, suggest
 from kneetune.export.region import crop_to_region
 from kneetune.export.segmenter import SegmentationModel
+from kneetune.kinds.segmentation import MASK_TASK
 from kneetune.search.config.schema import Config, DataKeys
 from kneetune.search.planning.base import inherit_splits
-from kneetune.trainables.settings import MASK_TASK, Cell
+from kneetune.trainables.settings import Cell
 from kneetune.trainables.tasks.segmentation.targets import MAX_LABELS
 
 
@@ -88,7 +89,7 @@ def _cells(config: Config, exams: Exams) -> list[Cell]:
         masked = "; space=segmentation trains on its masks" * any(exam.mask for exam in exams.rows)
         raise_if_any([*exams.problems, f"{exams.path}: has no labels to train a classifier on{masked}"])
     return [
-        Cell(tasks=parts(task, exams.tasks), planes=parts(plane, exams.planes))
+        Cell(tasks=parts(task, exams.tasks), planes=parts(plane, exams.planes), kind="binary")
         for task in sorted(tasks)
         for plane in sorted(config.planes or exams.planes)
     ]
@@ -115,7 +116,7 @@ def _segmentation(config: Config, exams: Exams, asked: Sequence[str] | None, rul
     raise_if_any(list(dict.fromkeys(problem for plane in planes for problem in surveys[plane][1])))
     mask_set = MaskSet(masks, {plane: surveys[plane][0][plane] for plane in planes}, {})
     mask_set.labels.update(_labels(mask_set, config.mask_values, fold))
-    cells = [Cell(tasks=(MASK_TASK,), planes=(plane,)) for plane in planes]
+    cells = [Cell(tasks=(MASK_TASK,), planes=(plane,), kind="segmentation") for plane in planes]
     return Cohort(exams, cells, [], {plane: found.survey[plane] for plane in planes}, found.splits, mask_set)
 
 

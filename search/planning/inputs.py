@@ -35,16 +35,17 @@ class Inputs:
                 problems[settings.backbone] = str(error)
         raise_if_any(list(problems.values()))
         for cell, settings in recipes:
-            self._spec(cell, settings, self._starting_weights(cell, settings))
+            self._spec("", cell, settings, self._starting_weights(cell, settings))
 
     def spec(self, record: Record) -> TrialSpec:
         """To train it. Weights that it has already need not start from anything."""
         weights = None if record.checkpoint else self._starting_weights(record.cell, record.settings)
-        return self._spec(record.cell, record.settings, weights)
+        return self._spec(record.key, record.cell, record.settings, weights)
 
-    def _spec(self, cell: Cell, settings: Settings, weights: str | None) -> TrialSpec:
+    def _spec(self, key: str, cell: Cell, settings: Settings, weights: str | None) -> TrialSpec:
         config, framing, part = self.plan.config, settings.framing(), self.plan.cells.get(cell)
         spec = TrialSpec(
+            key=key,
             cell=cell,
             settings=settings,
             seed=config.seed,

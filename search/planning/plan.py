@@ -195,7 +195,7 @@ class Plan:
         if join == "none":
             return cell
         tasks = self.cohort.tasks if join == "planes_and_tasks" else cell.tasks
-        return Cell(tasks=tuple(tasks), planes=tuple(self.cohort.survey))
+        return Cell(tasks=tuple(tasks), planes=tuple(self.cohort.survey), kind=cell.kind)
 
     def _shapes(self, cell: Cell) -> Shapes:
         if cell not in self.known_shapes:

@@ -15,11 +15,11 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 
 from kneetune.files import digest
+from kneetune.kinds import direction
 from kneetune.runs.record import Record
 from kneetune.search.config.space import Dimension, Point, Space
 from kneetune.search.scheduling.ladder import FIRST_SAMPLED
 from kneetune.trainables.settings import Settings
-from kneetune.trainables.tasks.binary.metrics import direction
 
 GUIDED, TRIES = 8, 200  # draws by TPE, and then in all, to find a trial that is new and fits the budget
 

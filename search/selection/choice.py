@@ -6,6 +6,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from kneetune.kinds import direction
+from kneetune.kinds.segmentation import MASK_TASK
 from kneetune.search.selection import regression
 from kneetune.search.selection.combinations import best_combination, leaders_per_plane, search_gain
 from kneetune.search.selection.correction import Ranking, corrected_scores, rank
@@ -13,8 +15,8 @@ from kneetune.search.selection.masks import MaskBootstrap, MaskModel, MaskScores
 from kneetune.search.selection.pool import Candidate, Pool
 from kneetune.search.selection.regression import Regression
 from kneetune.search.selection.uncertainty import RESAMPLES, Bootstrap, Calls, Difference, Scores, resample
-from kneetune.trainables.settings import MASK_TASK, Cell
-from kneetune.trainables.tasks.binary.metrics import WeightedExams, direction
+from kneetune.trainables.settings import Cell
+from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 
 @dataclass(frozen=True)

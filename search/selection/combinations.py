@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kneetune.kinds import direction
 from kneetune.search.selection import regression
 from kneetune.search.selection.uncertainty import Bootstrap, Difference
-from kneetune.trainables.tasks.binary.metrics import WeightedExams, direction
+from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 MAX_LEADERS, MAX_COMBINATIONS = 4, 64
 FOLDS, REPEATS = 5, 4

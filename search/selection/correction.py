@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kneetune.kinds import direction
 from kneetune.search.selection.combinations import best_combination
 from kneetune.search.selection.uncertainty import Bootstrap, Scores
-from kneetune.trainables.tasks.binary.metrics import METRICS, WeightedExams, direction
+from kneetune.trainables.tasks.binary.metrics import METRICS, WeightedExams
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kneetune.kinds import direction
 from kneetune.search.selection.pool import Candidate, Pool
 from kneetune.search.selection.uncertainty import RESAMPLES, Difference, resample
 from kneetune.strict import Strict
-from kneetune.trainables.tasks.binary.metrics import direction
 from kneetune.trainables.tasks.segmentation.metrics import METRICS, mean_score
 
 Calls = tuple[np.ndarray]  # a model's figures (exams, metrics, labels), NaN where a label is not scored

@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import Field
 
+from kneetune.kinds import Metric
 from kneetune.search.config.schema import Protocol
 from kneetune.search.selection.masks import MaskScores
 from kneetune.search.selection.uncertainty import Difference, Scores
 from kneetune.strict import Strict
-from kneetune.trainables.settings import Metric
 
 VERSION = 1
 AnyScores = Scores | MaskScores

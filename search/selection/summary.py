@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kneetune.kinds import direction
 from kneetune.runs.folder import LABEL
 from kneetune.search.config.space import MAX_GRID, Space
 from kneetune.search.selection.choice import Choice, Model
@@ -23,7 +24,6 @@ from kneetune.search.selection.schema import (
     Winner,
 )
 from kneetune.search.selection.uncertainty import Bootstrap, Difference
-from kneetune.trainables.tasks.binary.metrics import direction
 
 
 def summarise(pool: Pool, choices: dict[str, Choice]) -> Summary:

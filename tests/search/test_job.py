@@ -115,7 +115,7 @@ def test_the_export_stands_alone_and_fits_its_schema(finished_run, phantoms):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("version: 1", "version: 2", "format version 2"),
+        ("version: 1", "version: 3", "format version 3"),
         ("file: acl-axial", "file: ../acl-axial", "weights.file"),
         ("file: acl-axial", "file: acl-coronal", "not the file that was exported"),
         ("backbone: test_resnet", "backbone: test_efficientnet", "does not fit"),

@@ -8,6 +8,7 @@ import numpy as np
 import timm
 import torch
 from safetensors.torch import load_file, save_file
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models._manipulate import group_with_matcher
 from torch import nn
 
@@ -70,6 +71,17 @@ class Backbone(nn.Module):
         runs = np.array_split(np.arange(len(stages))[::-1], BLOCKS)[::-1]
         blocks = [[parameter for stage in run for parameter in stages[stage]] for run in runs]
         return [stem + blocks[0], *blocks[1:-1], blocks[-1] + rest]
+
+
+def pixel_statistics(name: str) -> tuple[float, float]:
+    """Return the mean and deviation that a backbone's weights expect, averaged over the colour channels."""
+    check_name(name)
+    if name == "alexnet":
+        mean, deviation = IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+    else:
+        config = timm.get_pretrained_cfg(name)
+        mean, deviation = config.mean, config.std
+    return round(float(np.mean(mean)), 3), round(float(np.mean(deviation)), 3)
 
 
 def check_name(name: str) -> None:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import kneetune
 from kneetune.errors import UserError
+from kneetune.events import SUBMITTED
 from kneetune.search.execution.cluster.embedded import TUNE_ENVIRONMENT
 from kneetune.search.execution.cluster.find import bootstrap_config
-from kneetune.search.execution.cluster.submission import SUBMITTED
 
 JOIN_SECONDS = 90  # that the workers of a cluster may take to join, once `ray up` has returned
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import kneetune
+from kneetune.events import SUBMITTED
 from kneetune.search.execution.cluster.find import Remote
 from kneetune.search.execution.cluster.ssh import tunnel, unreachable
 
-SUBMITTED = "KNEETUNE_SUBMITTED"  # set for a job; it names the user's space file, if one came with it
 WORKPLACE = "~/kneetune-runs"  # on the head: what a job's relative paths start from
 RAYS_OWN = re.compile(r"Runtime env is setting up|Running entrypoint for job")
 

@@ -9,17 +9,12 @@ from typing import get_args
 
 import numpy as np
 
-from kneetune.trainables.settings import ClassMetric
+from kneetune.kinds.binary import BinaryMetric
 
-METRICS: tuple[str, ...] = get_args(ClassMetric)
+METRICS: tuple[str, ...] = get_args(BinaryMetric)
 CALIBRATION = ("brier", "log_loss", "ece")
 EPSILON = 1e-12
 BINS = 10
-
-
-def direction(metric: str) -> int:
-    """What to multiply a metric by so that more is better."""
-    return -1 if metric in (*CALIBRATION, "assd", "hd95") else 1
 
 
 class WeightedExams:

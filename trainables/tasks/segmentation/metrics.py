@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from kneetune.trainables.settings import MaskMetric
+from kneetune.kinds.segmentation import MaskMetric
 
 METRICS: tuple[str, ...] = get_args(MaskMetric)
 NEAR = 4  # voxels. A tree finds a near neighbour at once, but a far one only slowly

@@ -1,4 +1,4 @@
-"""Kept weights on the exams of a split, once training is over. Each function is one job for a worker."""
+"""How segmentation tasks are trained and scored."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,33 +9,18 @@ import pandas as pd
 from kneetune.data.views import Views, load_targets
 from kneetune.trainables.results import long_rows
 from kneetune.trainables.settings import TrialSpec
-from kneetune.trainables.tasks.binary.predictor import Predictor
-from kneetune.trainables.tasks.binary.task import exam_probabilities, probabilities
 from kneetune.trainables.tasks.segmentation.inference import Segmenter, fuse
 from kneetune.trainables.tasks.segmentation.metrics import compare, output_names
 from kneetune.trainables.tasks.segmentation.targets import StoredMasks
+from kneetune.trainables.tasks.segmentation.task import Segmentation
 
 
-def score(trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
-    """`long_rows` for one classifier, one segmenter, or several segmenters fused.
+class SegmentationTraining:
+    def task(self, spec: TrialSpec) -> Segmentation:
+        return Segmentation(spec)
 
-    A classifier of slices has rows for those too, numbered in a column `slice`.
-    """
-    return _segment(trials, rows, gpu) if trials[0][0].settings.segments else _classify(*trials[0], rows, gpu)
-
-
-def _classify(spec: TrialSpec, weights: Path, rows: np.ndarray, gpu: bool) -> pd.DataFrame:
-    views, tasks = Views(spec.views), spec.cell.tasks
-    members = Predictor(spec.cell, spec.settings, weights, gpu).logits(views[row] for row in rows)
-    folds, tables = len(members) // spec.repeats, []
-    for fold in range(folds):
-        repeats = members[fold::folds]
-        tables.append(long_rows(rows, fold, tasks, np.array([exam_probabilities(member) for member in repeats])))
-        if spec.settings.by_slice:
-            values = probabilities(np.array([np.concatenate(member) for member in repeats]))
-            table = long_rows(np.repeat(rows, list(map(len, members[0]))), fold, tasks, values)
-            tables.append(table.assign(slice=table.groupby(["repeat", "row", "output"]).cumcount()))
-    return pd.concat(tables, ignore_index=True)
+    def score(self, trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
+        return _segment(trials, rows, gpu)
 
 
 def _segment(trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
