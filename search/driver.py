@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from kneetune.errors import UserError
+from kneetune.events import emit
 from kneetune.export.write import copy_segmenter
 from kneetune.files import digest
 from kneetune.report.console import counted, say
@@ -58,6 +59,7 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
     if config.dry_run:
         say("This was a dry run: nothing was trained.")
         return 0
+    emit("folder", path=str(folder.path))
     inputs, demo_data = Inputs(plan, workers.storage), plan.cohort.exams.path if description.demo else None
     inputs.prepare()
     workers.check(inputs.entries)
@@ -71,6 +73,7 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
         summary = conclude([folder], folder.path, combinations=False, demo_data=demo_data)
         if folder.mirror:
             folder.mirror.push(folder.path)
+    emit("concluded")
     show_results(summary, folder.path, demo_data)
     if left := sum(record.live for cell in dispatcher.cells.values() for record in cell):
         say(f"The budget ended with {counted(left, 'trial')} unfinished. The same command goes on.")
@@ -94,7 +97,7 @@ def _open(path: str, description: Description, workers: Workers) -> RunFolder:
 
 def _fitted_before(folder: RunFolder) -> dict[str, int] | None:
     """The epochs that an earlier start settled on. A larger budget then adds trials of the same length."""
-    if folder.records():
+    if folder.has_trained():
         return folder.description.fitted_epochs
     mirrored = folder.mirror and folder.mirror.read(CONFIG)
     return yaml.safe_load(mirrored).get("fitted_epochs") if mirrored else None

@@ -51,7 +51,7 @@ class MadeUpRun:
         self.folder = RunFolder(path)
         self.folder.begin(description, pd.DataFrame(columns, index=pd.Index(self.ids, name="id")))
         cells = [Cell(tasks=(task,), planes=(plane,), kind="binary") for task in labels for plane in planes]
-        recipes = [Settings(epochs=epochs, **{varied: value}) for value in values]
+        recipes = [settings_of(epochs=epochs, **{varied: value}) for value in values]
         shared = {"seed": 0, "repeats": 1, "objective": objective, "views": (), "targets": "", "weights": None}
         self.specs = [
             TrialSpec(
@@ -130,6 +130,11 @@ class MadeUpRun:
         ]
         self.folder.write_split_outputs("test", pd.concat(tables))
         return self.folder.path
+
+
+def settings_of(**values):
+    """Settings with every default validated, as a plan's are, so that a record gives them back under the same key."""
+    return Settings(**Settings().model_dump() | values)
 
 
 def noise(spec, epoch, count):

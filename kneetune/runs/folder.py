@@ -1,14 +1,6 @@
-"""Reading and writing a run folder. Only the driver writes, and only while it holds the lock.
+"""Reading and writing a run folder, whose files `layout` lists. Only the holder of its lock writes."""
 
-config.yaml  exams.parquet                  what the run is
-trials/<key>/record.json                    replaced last: this is what commits a checkpoint
-trials/<key>/tuning.parquet                 outputs of every epoch
-trials/<key>/epoch-<n>/                     weights, and the state to go on from
-test.parquet                                outputs of the kept weights, which no choice reads
-test_slices.parquet, train.parquet,         the same for slices, for the train split, and for a segmenter's
-tuning.parquet                              tuning distances; each only where it is needed
-"""
-
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -18,21 +10,18 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from kneetune.errors import UserError, listing
+from kneetune.errors import DamagedFile, UserError, listing
 from kneetune.files import link_or_copy, remove, replacing, write_text
-from kneetune.outputs import claim
-from kneetune.runs.description import Description, read_description, write_description
+from kneetune.runs import layout
+from kneetune.runs.checkpoints import Checkpoint, is_intact
+from kneetune.runs.description import Description, is_marked, read_description, write_description
 from kneetune.runs.mirror import Mirror
-from kneetune.runs.parquet import write_table
+from kneetune.runs.parquet import read_table, write_table
 from kneetune.runs.record import Record, read_record
 from kneetune.runs.storage import Place
 from kneetune.trainables.results import STATE, WEIGHTS
 
-CONFIG, EXAMS, SCRATCH = "config.yaml", "exams.parquet", ".scratch"
-WRITTEN = (
-    CONFIG, SCRATCH, "trials", "trials.csv", "epochs.csv", "splits.csv", "summary.json", "export", "report.html",
-    "optuna.db", "tensorboard", "roi",
-)  # fmt: skip
+CONFIG, EXAMS, SCRATCH = layout.CONFIG, layout.EXAMS, ".scratch"
 BUSY = "another kneetune command is working in this run folder; see `kneetune status` and `kneetune cancel`"
 LABEL = "label."  # before a task's name in exams.parquet
 
@@ -71,41 +60,83 @@ class RunFolder:
             raise UserError(f"{self.path}: {BUSY}")
 
     def admit(self, description: Description) -> None:
-        """Check that nothing is here but this very run."""
-        claim(self.path, EXAMS, WRITTEN)
-        if (self.path / CONFIG).exists() and self.records():
-            old, new = self.description.identity, description.identity
-            changes = [
-                f"{key}: was {old.get(key, 'the default')}, now {new.get(key, 'the default')}"
-                for key in sorted(old.keys() | new.keys())
-                if old.get(key) != new.get(key)
-            ]
-            if changes:
-                raise UserError(f"out: {self.path} holds a different run; choose another folder.{listing(changes)}")
+        """Check that a search may work here: the folder holds this very run, or nothing that the run would replace."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"out: {self.path} is a file, and a folder is needed")
+        if not is_marked(self.path / layout.CONFIG):
+            self._refuse_if_config_is_lost()
+            self._refuse_files_of_others()
+        elif self.has_trained():
+            self._refuse_another_run(description)
+
+    def _refuse_if_config_is_lost(self) -> None:
+        if any(self.path.glob(f"{layout.TRIALS}/*/{layout.RECORD}")):
+            raise DamagedFile(self.path / layout.CONFIG, "restore it from a copy, or search again in another folder")
+
+    def _refuse_files_of_others(self) -> None:
+        taken = [name for name in (*layout.WRITTEN, SCRATCH) if os.path.lexists(self.path / name)]
+        if taken:
+            raise UserError(
+                f"out: {self.path} already holds {', '.join(taken)}, which a run would replace, "
+                f"and has no {layout.CONFIG} that marks it as a run; choose another folder"
+            )
+
+    def _refuse_another_run(self, description: Description) -> None:
+        old, new = self.description.identity, description.identity
+        changes = [
+            f"{key}: was {old.get(key, 'the default')}, now {new.get(key, 'the default')}"
+            for key in sorted(old.keys() | new.keys())
+            if old.get(key) != new.get(key)
+        ]
+        if changes:
+            raise UserError(f"out: {self.path} holds a different run; choose another folder.{listing(changes)}")
+
+    def has_trained(self) -> bool:
+        """Tell whether any trial has recorded an epoch."""
+        return any(record.epochs for record in self.records())
 
     def begin(self, description: Description, exams: pd.DataFrame) -> None:
+        """Start or resume a run here."""
         self.admit(description)
-        write_table(self.path / EXAMS, exams)
-        write_description(self.path / CONFIG, description)
-        self.description, self.exams = description, exams
+        if is_marked(self.path / layout.CONFIG) and not self.has_trained():
+            self._delete_earlier_outputs(description)
+        write_description(self.path / layout.CONFIG, description)
+        write_table(self.path / layout.EXAMS, exams)
+        self.description = description
+        self.exams = exams
+
+    def _delete_earlier_outputs(self, description: Description) -> None:
+        """Delete what describes trials that are gone. The export stays until another takes its place."""
+        kept = {layout.CONFIG, layout.EXPORT}
+        if description.procedure.roi.segmenter:  # it is about to be replaced, perhaps by a copy of itself
+            kept.add(layout.SEGMENTER)
+        for name in layout.WRITTEN:
+            if name not in kept:
+                remove(self.path / name)
 
     @cached_property
     def description(self) -> Description:
-        file = self.path / CONFIG
+        """What the run is, from its config.yaml."""
+        file = self.path / layout.CONFIG
+        if is_marked(file):
+            return read_description(file)
         if (self.path / "selection.yaml").is_file():
             raise UserError(f"{self.path}: is a selection from other runs, which its selection.yaml names")
-        if not (file.is_file() and (self.path / EXAMS).is_file()):
-            raise UserError(f"{self.path}: is not a run folder (it needs {CONFIG} and {EXAMS})")
-        return read_description(file)
+        self._refuse_if_config_is_lost()
+        raise UserError(f"{self.path}: is not a run folder (it needs a {layout.CONFIG} that a search wrote)")
 
     @cached_property
     def exams(self) -> pd.DataFrame:
-        """Indexed by id: `patient`, `group`, `split`, `fold`, and `label.<task>`."""
-        return pd.read_parquet(self.path / EXAMS)
+        """The exams table, indexed by id: `patient`, `group`, `split`, `fold`, and `label.<task>`."""
+        return read_table(self.path / layout.EXAMS, "the run's search command writes it again")
 
     def records(self) -> list[Record]:
-        """The trials that have started."""
-        return [read_record(file) for file in sorted(self.path.glob("trials/*/record.json"))]
+        """Read the records of the trials that have started.
+
+        A trial's folder gets its record before all else, so one that has content and no record is damaged.
+        """
+        folders = sorted(self.path.glob(f"{layout.TRIALS}/[!.]*/"))
+        return [read_record(folder / layout.RECORD) for folder in folders if any(folder.glob("[!.]*"))]
 
     def save(self, record: Record) -> None:
         """Write the record, and then delete what it no longer refers to."""
@@ -130,9 +161,11 @@ class RunFolder:
 
     def share_epochs(self, donor: Record, record: Record) -> None:
         """Give a trial the epochs that another has trained for both."""
+        self.save(record)
         write_table(self._trial(record) / "tuning.parquet", self.tuning_outputs(donor).assign(trial=record.key))
         record.checkpoint = self.adopt_checkpoint(record, self.weights(donor).parent, len(donor.epochs))
         record.epochs, record.shared_epochs, record.status = list(donor.epochs), len(donor.epochs), "paused"
+        record.checksums, record.weights_id = donor.checksums, donor.weights_id
         record.threads, record.device = donor.threads, donor.device
         self.save(record)
 
@@ -146,9 +179,24 @@ class RunFolder:
     def weights(self, record: Record) -> Path:
         return self._trial(record) / str(record.checkpoint) / WEIGHTS
 
+    def verified_weights(self, record: Record) -> Path:
+        """Return the path of a trial's best weights in this folder, once they are found intact."""
+        file = self.weights(record)
+        if not is_intact(file, record.checksums.get(WEIGHTS)):
+            raise DamagedFile(file, self._retrain(record))
+        return file
+
+    def for_worker(self, record: Record) -> Checkpoint:
+        """Return a trial's checkpoint as any worker can open it."""
+        place = self.place(self.weights(record).parent)
+        return Checkpoint(place.name, place.storage, record.checksums, self._retrain(record))
+
+    def _retrain(self, record: Record) -> str:
+        return f"delete {self._trial(record)} and run the search command, to train that trial again"
+
     def tuning_outputs(self, record: Record) -> pd.DataFrame:
         """Rows of (trial, epoch, fold, repeat, exam, output, value), for the recorded epochs."""
-        table = pd.read_parquet(self._trial(record) / "tuning.parquet")
+        table = read_table(self._trial(record) / layout.TUNING, self._retrain(record))
         return table[table["epoch"] <= len(record.epochs)]
 
     def add_tuning_outputs(self, record: Record, tables: Sequence[pd.DataFrame]) -> None:

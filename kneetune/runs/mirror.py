@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from kneetune.files import replacing
+from kneetune.runs.layout import WRITTEN
 from kneetune.runs.storage import Place, Storage
 
 RECORD = "record.json"
@@ -36,7 +37,7 @@ class Mirror:
     def push(self, part: Path) -> None:
         """Make this part of the mirror equal the folder. As there, a record is written after what it names."""
         files = {str(file.relative_to(self.folder)): file for file in part.rglob("*") if file.is_file()}
-        files = {name: file for name, file in files.items() if "/." not in f"/{name}"}
+        files = {name: file for name, file in files.items() if "/." not in f"/{name}" and name.split("/")[0] in WRITTEN}
         for name in sorted(files, key=lambda name: name.endswith(RECORD)):
             found = files[name].stat()
             stamp = found.st_size, found.st_mtime_ns

@@ -53,4 +53,4 @@ def _sortable(value: object) -> tuple[bool, object]:
 def _write(folder: RunFolder, name: str, header: list[str], rows: list[list[object]]) -> None:
     if folder.description.demo:
         header, rows = [*header, "demo"], [[*row, True] for row in rows]
-    write_csv(folder.path / name, header, rows)
+    write_csv(folder.path / name, header, rows, public=name != "splits.csv")

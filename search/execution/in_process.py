@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 def resume(leg: Leg, gpu: bool) -> Trial:
     trial = Trial(leg.spec, Device.find(leg.spec.settings.precision, gpu))
     if leg.checkpoint:
-        with leg.checkpoint.local() as folder:
+        with leg.checkpoint.opened() as folder:
             trial.load(folder)
     return trial
 

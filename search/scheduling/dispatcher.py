@@ -11,12 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kneetune.files import file_digest
+from kneetune.runs.checkpoints import Checkpoint
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.record import Record, ranked
-from kneetune.runs.storage import Place
 from kneetune.runs.tables import write_trial_tables
 from kneetune.search.scheduling.ladder import Ladder
-from kneetune.trainables.results import EpochResult, long_rows
+from kneetune.trainables.results import WEIGHTS, EpochResult, long_rows
 from kneetune.trainables.settings import Cell, Settings, TrialSpec
 
 KEPT = 3  # the weights of this many leaders a cell are kept, and its default's
@@ -31,7 +32,7 @@ Proposer = Callable[[Sequence[Record], float], list[Record]]  # a cell's trials,
 @dataclass(frozen=True)
 class Leg:
     spec: TrialSpec
-    checkpoint: Place | None
+    checkpoint: Checkpoint | None
     name: str  # for people
 
 
@@ -83,10 +84,12 @@ class Dispatcher:
         spec, checkpoint = self.course.spec_of(record), self.folder.checkpoint(record)
         self.ready[record.cell].remove(record)
         self.urgent = None
+        if not record.epochs:
+            self.folder.save(record)
         record.status, self.unsaved[record.key] = "running", []
         self.write_views()
         return Leg(
-            spec, self.folder.place(checkpoint) if checkpoint else None, record.name(self.folder.description.varied)
+            spec, self.folder.for_worker(record) if checkpoint else None, record.name(self.folder.description.varied)
         )
 
     def report(self, key: str, result: EpochResult) -> bool:
@@ -114,6 +117,8 @@ class Dispatcher:
         self.folder.add_tuning_outputs(record, tables)
         epoch, diverged = last.figures.epoch, last.figures.diverged
         record.checkpoint = None if diverged else self.folder.adopt_checkpoint(record, checkpoint, epoch)
+        record.checksums = {} if diverged else {file.name: file_digest(file) for file in checkpoint.iterdir()}
+        record.weights_id = record.checksums.get(WEIGHTS)
         record.epochs = [*record.epochs, *(result.figures for result in results)]
         record.threads, record.device = last.threads, last.device
         if diverged or epoch == record.settings.epochs:
@@ -235,7 +240,7 @@ class Dispatcher:
         ended = [record for record in records if record.status in ("finished", "stopped") and record.checkpoint]
         for record in ranked(ended)[KEPT:]:
             if not (record.default or self.folder.description.compare):
-                record.checkpoint = None
+                record.checkpoint, record.checksums, record.weights_id = None, {}, None
                 self.folder.save(record)
 
     def _share_first_stages(self, records: Sequence[Record]) -> set[str]:

@@ -14,8 +14,8 @@ from kneetune.search.config.space import Space, checked
 from kneetune.search.planning.plan import effect_of
 from kneetune.search.scheduling.journal import Journal
 from kneetune.search.scheduling.sampler import Sampler
-from kneetune.trainables.settings import Settings, trial_key
-from tests.made_up import MadeUpRun, noise
+from kneetune.trainables.settings import trial_key
+from tests.made_up import MadeUpRun, noise, settings_of
 
 LABELS = np.arange(400) % 2.0
 VARY = {
@@ -35,7 +35,7 @@ def sampled(path, vary=VARY, limit=30, **options):
     (cell,) = made_up.ladders
 
     def record_of(point):
-        settings = Settings(**{"epochs": 3, "lr": 1e-6} | point.values)
+        settings = settings_of(**{"epochs": 3, "lr": 1e-6} | point.values)
         return Record(
             key=trial_key(cell, settings), cell=cell, settings=settings, objective="auc", choices=point.choices
         )
@@ -82,7 +82,7 @@ def test_the_study_on_disk_has_stopped_trials_as_pruned(tmp_path):
         journal = Journal(tmp_path, dict.fromkeys(made_up.ladders, made_up.sampler))
         dispatcher = made_up.play(legs=legs, views=[journal.update])
         dispatcher.close()
-    study = optuna.load_cohort(study_name="acl-axial", storage=f"sqlite:///{tmp_path / 'optuna.db'}")
+    study = optuna.load_study(study_name="acl-axial", storage=f"sqlite:///{tmp_path / 'optuna.db'}")
     states = {"finished": "COMPLETE", "stopped": "PRUNED"}
     assert {t.user_attrs["trial"]: t.state.name for t in study.trials} == {
         key: states[record.status] for key, record in dispatcher.records.items()
