@@ -48,9 +48,10 @@ class Stack:
     orientation: str | None = None  # the plane that the slices lie in, where the format says
     side: Side | None = None  # a right knee has been mirrored
     corners: np.ndarray | None = None  # where four corner voxels lie in the scanner, to match a mask by
-    patient: str | None = None  # a pseudonym, from a DICOM header
+    patient_id: str | None = field(default=None, repr=False)  # from a DICOM header; never written or shown
     grid: Grid = field(default_factory=Grid)
     values: list[int] | None = None  # for a mask: the labels that it holds
+    uncropped: np.ndarray | None = None  # the whole image, where `voxels` is a region of it
 
     @property
     def pixel_size(self) -> np.ndarray:
@@ -74,7 +75,7 @@ class Exam:
     labels: dict[str, float] = field(default_factory=dict)  # 0 or 1 by task; missing labels are absent
     patient: str | None = None
     split: Split | None = None  # as the data declares it
-    strata: tuple[float, ...] | None = None  # what splits are stratified by, where that is not just the labels
+    grades: dict[str, float] = field(default_factory=dict)  # by column, before `positive_from` makes them labels
     mask: Path | None = None
 
 
@@ -92,6 +93,7 @@ class Exams:
     problems: list[str] = field(default_factory=list)  # found in the table itself
     mask_names: dict[int, str] | None = None  # by value, where the layout declares them
     derived: str = ""  # what stands in place of the stored images, such as their masks
+    stratify_by: list[str] | None = None  # the columns of labels and grades, where those are not just `tasks`
 
     def __post_init__(self) -> None:
         if not self.rows:
@@ -121,9 +123,9 @@ class Exams:
 
     def strata(self) -> np.ndarray:
         """(exams, columns). It depends neither on the chosen tasks nor on how grades are made binary."""
-        if self.rows[0].strata is None:
-            return self.labels(self.tasks)
-        return np.array([exam.strata for exam in self.rows], dtype=np.float32)
+        columns = self.tasks if self.stratify_by is None else self.stratify_by
+        known = [exam.labels | exam.grades for exam in self.rows]
+        return np.array([[values.get(column, np.nan) for column in columns] for values in known], dtype=np.float32)
 
     def chosen_tasks(self, given: Sequence[str] | None) -> Sequence[str]:
         """The tasks that were asked for, or else all, if it is clear which those are."""

@@ -68,4 +68,6 @@ def _crop(stack: Stack, stored_box: list[list[int]], size: int | None) -> Stack:
     millimetres = MARGIN * (np.ptp(box, axis=1) * stack.pixel_size).max()
     sides = np.minimum(size or np.ceil(millimetres / stack.pixel_size).astype(int), shape)
     (top, left), (rows, columns) = ((box.sum(axis=1) - sides) // 2).clip(0, shape - sides), sides
-    return replace(stack, voxels=stack.voxels[:, top : top + rows, left : left + columns], corners=None)
+    return replace(
+        stack, voxels=stack.voxels[:, top : top + rows, left : left + columns], corners=None, uncropped=stack.voxels
+    )

@@ -133,7 +133,7 @@ def _column_name(cell: str) -> str:
     return next((name for name, pattern in ALIASES.items() if re.fullmatch(pattern, letters)), cell.lower())
 
 
-def bare(id: str) -> str:
+def plain_id(id: str) -> str:
     """An id as a spreadsheet would leave it: `0012`, `12` and `12.0` are the same."""
     number = id.removesuffix(".0")
     return number.lstrip("0") or "0" if number.isdigit() else id.lower()

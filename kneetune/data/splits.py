@@ -1,38 +1,52 @@
-"""Train, tuning and test splits, and folds: stratified, grouped by patient, and free of any seed."""
+"""Each exam goes to the train, tuning or test split, or to a fold: as the data declares, or else by the lottery."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from kneetune.data.exams import Exams
-from kneetune.data.sheets import bare
+from kneetune.data.groups import exams_with_marks, find_groups, group_names, patients
+from kneetune.data.lottery import Lottery
 from kneetune.data.survey import Survey
 from kneetune.errors import UserError
-from kneetune.files import digest
 
-TRAIN, TEST = -1, -2  # `fold` of the exams that are never held out for tuning
+__all__ = [
+    "TEST", "TRAIN", "SplitRule", "Splits", "check_classes", "exams_with_marks", "find_groups", "keeps_to",
+    "make_splits", "patients",
+]  # fmt: skip
+
+TRAIN, TEST = -1, -2  # the `fold` of the exams that are never held out for tuning
 MIN_RARER_CLASS = 30  # a cut tuning split with fewer is too noisy to choose by
 DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
 class SplitRule:
-    tuning: float = 0.2  # of the exams outside the test split
-    test: float = 0.2  # of all exams
-    folds: int | None = None
+    """How the splits that the data does not declare are cut. Shares count groups, which are mostly patients."""
+
+    tuning: float = 0.2  # of those outside the test split
+    test: float = 0.2  # of all
+    folds: int | None = None  # None: one tuning split, unless that would be too small
     # The papers' procedure: no test split is cut, and a declared one is the tuning split unless that is declared too.
     tune_on_test: bool = False
+    # The marks of the images that trained or tuned an earlier model. Their groups never enter the test split.
+    seen: frozenset[str] = frozenset()
+    cut_test: bool = True  # if False, there is a test split only where the data declares one
+
+    @property
+    def wants_test(self) -> bool:
+        """Whether a test split is cut from data that declares none."""
+        return self.cut_test and not self.tune_on_test
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Arrays with an entry per exam. A single tuning split is fold 0 of one."""
+    """Where each exam went. A single tuning split is fold 0 of one."""
 
-    fold: np.ndarray  # the fold that holds the exam out; or TRAIN, or TEST
-    group: np.ndarray  # exams that belong together share a number
+    fold: np.ndarray  # (exams,): the fold that holds the exam out; or TRAIN, or TEST
+    group: np.ndarray  # (exams,): exams that belong together share a number
+    kept_from_test: int = 0  # the exams that would be in the test split, but for `SplitRule.seen`
 
     @property
     def folds(self) -> int:
@@ -40,107 +54,128 @@ class Splits:
 
     @property
     def names(self) -> np.ndarray:
+        """Each exam's split: "train", "tuning" or "test"."""
         return np.select([self.fold == TRAIN, self.fold == TEST], ["train", "test"], "tuning")
 
 
-def patients(exams: Exams, found: Survey) -> list[list[str]]:
-    """Each exam's names for its patient: the table's, and those from its DICOM headers."""
-    tagged = [[stacks[row].patient for stacks in found.values()] for row in range(len(exams))]
-    # An anonymiser may have given everyone the same PatientID, and then only the table can tell them apart.
-    placeholder = len({name for names in tagged for name in names if name}) == 1
-    return [
-        [exam.patient] if exam.patient and placeholder else list(dict.fromkeys(filter(None, [exam.patient, *names])))
-        for exam, names in zip(exams.rows, tagged, strict=True)
-    ]
-
-
-def find_groups(exams: Exams, found: Survey) -> np.ndarray:
-    """Number the exams so that those of one patient, or with an identical image, share a number."""
-    together = DisjointSet(range(len(exams)))
-    first: dict[tuple[str, str], int] = {}
-    for row, names in enumerate(patients(exams, found)):
-        marks = [("image", stacks[row].digest) for stacks in found.values() if not stacks[row].blank]
-        for mark in marks + [("patient", bare(name)) for name in names]:
-            together.merge(first.setdefault(mark, row), row)
-    numbers: dict[int, int] = {}
-    return np.array([numbers.setdefault(together[row], row) for row in range(len(exams))])
-
-
-def make_splits(exams: Exams, group: np.ndarray, tasks: Sequence[str], rule: SplitRule) -> Splits:
-    """Honour the declared splits and cut the missing ones from train. `tasks` only decides if folds are needed."""
-    tuning, test, folds, tune_on_test = astuple(rule)
-    # An exam that declares no split follows its group, or else trains.
-    followed = {number: exam.split for number, exam in zip(group, exams.rows, strict=True) if exam.split}
-    declared = np.array([e.split or followed.get(n, "train") for n, e in zip(group, exams.rows, strict=True)], object)
-    if tune_on_test and "tuning" not in declared:
-        declared[declared == "test"] = "tuning"
-    fold = np.select([declared == "test", declared == "tuning"], [TEST, 0], TRAIN)
-    labels, ids = exams.strata(), exams.ids
-
-    def deal(among: np.ndarray, shares: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.flatnonzero(among)
-        return rows, _deal(group[rows], labels[rows], [ids[row] for row in rows], shares)
-
+def make_splits(exams: Exams, found: Survey, groups: np.ndarray, tasks: Sequence[str], rule: SplitRule) -> Splits:
+    """Honour the declared splits, and cut the missing ones from train."""
+    declared = _declared_splits(exams, groups, rule)
     if "train" not in declared:
         raise UserError(f"{exams.path}: has no training exams")
-    if "test" not in declared and not tune_on_test:
-        share = min(test * len(fold) / (fold == TRAIN).sum(), 0.5)
-        rows, part = deal(fold == TRAIN, [1 - share, share])
-        fold[rows[part == 1]] = TEST
+    labels = exams.labels(tasks)
+    lottery = Lottery(groups, group_names(exams, found, groups), exams.strata(), labels)
+
+    in_test = _test_split(lottery, declared, rule)
+    seen = exams_with_marks(found, groups, rule.seen)
+    kept_from_test = int((in_test & seen).sum())
+    if kept_from_test:
+        in_test = _test_split(lottery, declared, rule, barred=seen)
+        if not _rarer_class(labels[in_test]).all():
+            in_test[:] = False
+
+    in_tuning = declared == "tuning"
+    folds = rule.folds
     if "tuning" not in declared:
-        rows, part = deal(fold == TRAIN, [1 - tuning, tuning])
-        fold[rows[part == 1]] = 0
-        if folds is None and tasks and _rarer_class(exams.labels(tasks)[fold == 0]).min() < MIN_RARER_CLASS:
+        count = _rounded(rule.tuning * lottery.count(~in_test))
+        in_tuning = lottery.draw(~in_test, count, name="fold 0", keep=1)
+        if folds is None and (_rarer_class(labels[in_tuning]) < MIN_RARER_CLASS).any():
             folds = DEFAULT_FOLDS
+
+    fold = np.select([in_test, in_tuning], [TEST, 0], TRAIN)
     if folds and folds > 1:
-        rows, part = deal(fold != TEST, [1 / folds] * folds)
-        if len(set(part)) < folds:
+        if lottery.count(~in_test) < folds:
             raise UserError(f"folds: {exams.path} has too few patients for {folds} folds")
-        fold[rows] = part
-    return Splits(fold, group)
+        fold = np.where(in_test, TEST, _deal_folds(lottery, ~in_test, folds))
+    return Splits(fold, groups, kept_from_test)
 
 
-def split_conflicts(exams: Exams, found: Survey, group: np.ndarray) -> list[str]:
-    """The patients and identical images that the data declares in more than one split."""
-    seen: dict[int, dict[str, int]] = defaultdict(dict)
-    for row, exam in enumerate(exams.rows):
-        if exam.split:
-            seen[group[row]].setdefault(exam.split, row)
-    names, problems = patients(exams, found), []
-    for first, second, *_ in (list(rows.values()) for rows in seen.values() if len(rows) > 1):
-        a, b = exams.rows[first], exams.rows[second]
-        patient = next((name for name in names[first] if name in names[second]), None)
-        shared = f"the patient '{patient}'" if patient else "an identical image"
-        problems.append(f"{exams.path}: {shared} is in two splits: exam '{a.id}' in {a.split}, '{b.id}' in {b.split}")
-    return problems
+def _declared_splits(exams: Exams, groups: np.ndarray, rule: SplitRule) -> np.ndarray:
+    """Return each exam's split by the data alone. An exam that declares none follows its group, or else trains."""
+    pairs = list(zip(exams.rows, groups, strict=True))
+    of_group = {group: exam.split for exam, group in pairs if exam.split}
+    declared = np.array([exam.split or of_group.get(group, "train") for exam, group in pairs], dtype=object)
+    if rule.tune_on_test and "tuning" not in declared:
+        declared[declared == "test"] = "tuning"
+    return declared
 
 
-def _deal(group: np.ndarray, labels: np.ndarray, ids: list[str], shares: Sequence[float]) -> np.ndarray:
-    """The part that each exam goes to.
+def _test_split(
+    lottery: Lottery, declared: np.ndarray, rule: SplitRule, barred: np.ndarray | None = None
+) -> np.ndarray:
+    """Tell for each exam whether it is a test exam."""
+    if "test" in declared or not rule.wants_test:
+        in_test: np.ndarray = declared == "test"
+        return in_test if barred is None else in_test & ~barred
+    in_train = declared == "train"
+    wanted = _rounded(rule.test * len(lottery.names))
+    count = min(wanted, lottery.count(in_train) // 2)
+    # Two groups of each class stay behind: one to train on, and one to tune by.
+    return lottery.draw(in_train, count, name="test", keep=2, barred=barred)
 
-    Groups are lined up by their labels, the rarest task first, and then by a hash of an id. Each in turn goes
-    to the part that is furthest behind its share, so every run of like labels is shared in proportion. Unlike
-    a library's shuffle, this gives the same splits in every version.
-    """
-    members: dict[int, list[int]] = defaultdict(list)
-    for row, number in enumerate(group):
-        members[number].append(row)
-    coded = np.nan_to_num(labels, nan=-1)[:, np.argsort(_rarer_class(labels), kind="stable")]
-    line = sorted(members.values(), key=lambda rows: (coded[rows].mean(axis=0).tolist(), digest(ids[rows[0]])))
-    part = np.zeros(len(group), dtype=int)
-    behind = np.zeros(len(shares))
-    for rows in line:
-        behind += np.multiply(shares, len(rows))
-        part[rows] = chosen = int(behind.round(6).argmax())
-        behind[chosen] -= len(rows)
-    return part
+
+def _deal_folds(lottery: Lottery, among: np.ndarray, folds: int) -> np.ndarray:
+    """Draw one fold after another from the exams that are left. Exams outside `among` get the last fold's number."""
+    fold = np.full(len(among), folds - 1)
+    left = among.copy()
+    for number in range(folds - 1):
+        still_to_deal = folds - number
+        count = _rounded(lottery.count(left) / still_to_deal)
+        drawn = lottery.draw(left, count, name=f"fold {number}", keep=still_to_deal - 1)
+        fold[drawn] = number
+        left &= ~drawn
+    return fold
+
+
+def _rounded(count: float) -> int:
+    """Round halves up. Python's `round` goes to the even number."""
+    return int(count + 0.5)
 
 
 def _rarer_class(labels: np.ndarray) -> np.ndarray:
+    """Count, for each task of (exams, tasks), the exams of the class that has fewer."""
     return np.minimum((labels == 0).sum(axis=0), (labels == 1).sum(axis=0))
 
 
+def keeps_to(saved: Splits, exams: Exams, groups: np.ndarray, rule: SplitRule) -> str | None:
+    """Check a run's saved splits against what its exams now declare, and against today's groups.
+
+    Returns None if they still hold, or else a sentence that names the exam or patient that breaks them.
+    """
+    names = saved.names
+    first_row_of: dict[int, int] = {}
+    for row, exam in enumerate(exams.rows):
+        first_row = first_row_of.setdefault(groups[row], row)
+        if saved.fold[row] != saved.fold[first_row]:
+            first = exams.rows[first_row]
+            same_patient = exam.patient and exam.patient == first.patient
+            tie = f"are both of the patient '{exam.patient}'" if same_patient else "share a patient or an image"
+            places = f"{_place(saved, first_row)} and {_place(saved, row)}"
+            return f"the exams '{first.id}' and '{exam.id}' {tie}, but the run has them in {places}"
+
+    declared = _declared_splits(exams, groups, rule)
+    allowed = {"train": {"train"}, "tuning": {"tuning"}, "test": {"test"}}  # the saved splits, by the declared one
+    if "tuning" not in declared or saved.folds > 1:
+        allowed["train"].add("tuning")
+    if "test" not in declared and rule.wants_test:
+        allowed["train"].add("test")
+    if rule.seen:
+        allowed["test"] |= allowed["train"]
+    for row, exam in enumerate(exams.rows):
+        if names[row] not in allowed[declared[row]]:
+            return f"the data puts the exam '{exam.id}' in {declared[row]}, but the run has it in {_place(saved, row)}"
+    return None
+
+
+def _place(splits: Splits, row: int) -> str:
+    """Name an exam's split or fold for a message."""
+    if splits.folds > 1 and splits.fold[row] >= 0:
+        return f"fold {splits.fold[row]}"
+    return str(splits.names[row])
+
+
 def check_classes(exams: Exams, tasks: Sequence[str], splits: Splits, needs_test: bool) -> list[str]:
+    """Return a problem for each task and split that lacks positive or negative exams."""
     fold = splits.fold
     parts = {"the tuning split": fold >= 0}
     if needs_test or TEST in fold:
@@ -148,10 +183,13 @@ def check_classes(exams: Exams, tasks: Sequence[str], splits: Splits, needs_test
     for number in range(splits.folds):
         name = "the train split" if splits.folds == 1 else f"the training part of fold {number}"
         parts[name] = (fold != number) & (fold != TEST)
-    return [
-        f"{exams.path}: for '{task}', {name} has {(column[rows] == 1).sum()} positive and "
-        f"{(column[rows] == 0).sum()} negative exams; it needs both"
-        for task, column in zip(tasks, exams.labels(tasks).T, strict=True)
-        for name, rows in parts.items()
-        if not _rarer_class(column[rows])
-    ]
+
+    problems = []
+    for task, labels in zip(tasks, exams.labels(tasks).T, strict=True):
+        for name, rows in parts.items():
+            positives = (labels[rows] == 1).sum()
+            negatives = (labels[rows] == 0).sum()
+            if not (positives and negatives):
+                counts = f"{positives} positive and {negatives} negative exams"
+                problems.append(f"{exams.path}: for '{task}', {name} has {counts}; it needs both")
+    return problems

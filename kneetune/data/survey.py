@@ -4,19 +4,20 @@ import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from filelock import FileLock
 
-from kneetune.cache import cache_root
+from kneetune.cache import store, verified
 from kneetune.data.exams import Exam, Exams, Source
+from kneetune.data.marks import mark_of
 from kneetune.data.parallel import in_order
-from kneetune.errors import UserError, raise_if_any
-from kneetune.files import digest, write_text
+from kneetune.data.pseudonyms import key_digest, pseudonym
+from kneetune.errors import DamagedFile, UserError, raise_if_any
+from kneetune.files import digest
 from kneetune.strict import Strict
 
-VERSION = 3  # raise it when a reader's output changes
+VERSION = 4  # raise it when a reader's output changes
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Facts:
     side: str | None = None
     values: Sequence[int] | None = None  # of a mask
     stamp: str | None = None
+    mark: str = ""  # recognises the whole image however it is stored; empty for a blank image, and for a mask
+    # Unlike `patient`, this hash of the PatientID is the same on every machine. It must never leave the cache.
+    patient_digest: str | None = field(default=None, repr=False)
 
 
 UNREADABLE = Facts("", (0, 0, 0), None, None, blank=True)
@@ -62,18 +66,32 @@ def stamp_of(source: Source) -> str | None:
 
 def _inspect_plane(exams: Exams, plane: str) -> list[Facts | str]:
     """Files that have not changed since the last survey are not read again."""
-    memo = cache_root() / "surveys" / f"{digest(VERSION, str(exams.path), exams.derived, plane)}.json"
-    known = {item[-1]: Facts(*item) for item in json.loads(memo.read_text())} if memo.exists() else {}
+    memo = f"surveys/{digest(VERSION, str(exams.path), exams.derived, plane)}.json"
+    known = _recall(memo)
     stamps = [stamp_of(exam.images[plane]) if plane in exam.images else None for exam in exams.rows]
     new = [row for row, stamp in enumerate(stamps) if stamp not in known]
     inspected = in_order(lambda row: _inspect(exams.rows[row], plane, stamps[row]), new, f"Checking {plane}")
     fresh = dict(zip(new, inspected, strict=True))
     results = [fresh.get(row) or known[stamp] for row, stamp in enumerate(stamps)]
     if any(stamps[row] for row in new):
-        memo.parent.mkdir(mode=0o700, exist_ok=True)
-        with FileLock(memo.with_suffix(".lock")):
-            write_text(memo, json.dumps([astuple(item) for item in results if isinstance(item, Facts) and item.stamp]))
+        _remember(memo, [item for item in results if isinstance(item, Facts) and item.stamp])
     return results
+
+
+def _recall(memo: str) -> dict[str | None, Facts]:
+    """Return the facts of an earlier survey by their stamps; none if its memo is damaged, or its pseudonyms stale."""
+    try:
+        noted = json.loads(verified(memo).read_bytes())
+    except DamagedFile:
+        return {}
+    if noted["key"] != key_digest():
+        return {}
+    return {fields["stamp"]: Facts(**fields) for fields in noted["facts"]}
+
+
+def _remember(memo: str, stacks: Sequence[Facts]) -> None:
+    text = json.dumps({"key": key_digest(), "facts": [vars(facts) for facts in stacks]})
+    store(memo, lambda path: path.write_text(text))
 
 
 def _inspect(exam: Exam, plane: str, stamp: str | None) -> Facts | str:
@@ -92,8 +110,23 @@ def _inspect(exam: Exam, plane: str, stamp: str | None) -> Facts | str:
     content = hashlib.sha256(f"{voxels.dtype.str}{voxels.shape}".encode())
     content.update(voxels.data)
     blank = bool(low == high)
-    geometry = voxels.shape, stack.spacing, stack.orientation
-    return Facts(content.hexdigest(), *geometry, blank, stack.patient, stack.side, stack.values, stamp)
+    if stack.uncropped is not None:
+        mark = mark_of(stack.uncropped) if stack.uncropped.min() < stack.uncropped.max() else ""
+    else:
+        mark = "" if blank or stack.values is not None else mark_of(voxels)
+    return Facts(
+        digest=content.hexdigest(),
+        shape=voxels.shape,
+        spacing=stack.spacing,
+        orientation=stack.orientation,
+        blank=blank,
+        patient=pseudonym(stack.patient_id) if stack.patient_id else None,
+        side=stack.side,
+        values=stack.values,
+        stamp=stamp,
+        mark=mark,
+        patient_digest=digest(stack.patient_id.lower()) if stack.patient_id else None,
+    )
 
 
 def content_digest(stacks: Sequence[Facts]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kneetune.cache import cache_root, cached
+from kneetune.cache import cached, verified
 from kneetune.data import preprocess
 from kneetune.data.exams import Exams, Stack
 from kneetune.data.framing import Framing
@@ -50,7 +50,7 @@ class Views:
     def __init__(self, names: Sequence[str]) -> None:
         self.planes = []
         for name in names:
-            folder = cache_root() / name
+            folder = verified(name)
             with np.load(folder / "index.npz") as index:
                 offsets, size = index["offsets"], int(index["image_size"])
             pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=(offsets[-1], size, size))
@@ -75,5 +75,5 @@ def store_targets(labels: np.ndarray, fold: np.ndarray) -> str:
 
 def load_targets(name: str) -> tuple[np.ndarray, np.ndarray]:
     """Labels (exams, tasks) and fold (exams,)."""
-    with np.load(cache_root() / name) as file:
+    with np.load(verified(name)) as file:
         return file["labels"], file["fold"]

@@ -3,21 +3,18 @@
 Patient tags stay in memory, to join labels by: only `pseudonym` of the PatientID is ever written or shown.
 """
 
-import hmac
 import re
-import secrets
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 
-from kneetune.cache import cached
 from kneetune.data.exams import Side, Stack, parse_side
 from kneetune.data.formats import scans
 from kneetune.data.formats.arrays import check_size
@@ -65,16 +62,6 @@ class Frame:
     whole: bool  # whether the file is long enough for its pixels
     position: tuple[float, ...] | None
     axes: tuple[float, ...] | None  # the directions of a row and of a column
-
-
-def pseudonym(patient_id: str) -> str:
-    """Hospital numbers are few enough to try one by one, so the hash is keyed with a secret of this machine."""
-    return "p" + hmac.digest(_secret(), patient_id.lower().encode(), "sha256").hex()[:12]
-
-
-@cache
-def _secret() -> bytes:
-    return cached("secrets/patient-key", lambda path: path.write_bytes(secrets.token_bytes(32))).read_bytes()
 
 
 def read_frames(path: Path) -> list[Frame]:
@@ -208,19 +195,19 @@ class Series:
         check_size((len(frames), *about.shape))
         decoded = {file: _pixels(file) for file in {frame.file for frame in frames}}
         voxels = np.stack([decoded[frame.file][frame.index] for frame in frames])
-        patient = pseudonym(about.study.patient) if about.study.patient else None
+        patient = about.study.patient or None
         rows, columns, _ = about.spacing or (1.0, 1.0, 1.0)
         axes, plane = frames[0].axes, self.plane
         if plane is None or axes is None:  # a radiograph, say
             if reslice:
                 raise ValueError(f"{self} is no volume, so it cannot be resliced")
-            return Stack(voxels, about.spacing and (step, rows, columns), patient=patient)
+            return Stack(voxels, about.spacing and (step, rows, columns), patient_id=patient)
         image = sitk.GetImageFromArray(voxels, isVector=False)
         image.SetSpacing((columns, rows, step))
         image.SetOrigin(frames[0].position)
         image.SetDirection(np.array([axes[:3], axes[3:], np.cross(axes[:3], axes[3:])]).T.ravel().tolist())
         stack = scans.to_stack(image, reslice or plane, side or about.side)
-        return replace(stack, patient=patient, spacing=about.spacing and stack.spacing)
+        return replace(stack, patient_id=patient, spacing=about.spacing and stack.spacing)
 
 
 def _pixels(file: Path) -> np.ndarray:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kneetune.data.exams import PLANES, Side
-from kneetune.data.formats.dicom import Series, Study, pseudonym
+from kneetune.data.formats.dicom import Series, Study
 from kneetune.data.formats.folder import Folder
+from kneetune.data.pseudonyms import pseudonym
 from kneetune.errors import UserError
 from kneetune.files import digest
 

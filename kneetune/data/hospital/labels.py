@@ -9,7 +9,7 @@ from dateutil.parser import parse as parse_date
 
 from kneetune.data.exams import parse_side
 from kneetune.data.hospital.draft import UNKNOWN_SIDE, Knee
-from kneetune.data.sheets import Record, bare, is_graded, parse_number, read_records
+from kneetune.data.sheets import Record, is_graded, parse_number, plain_id, read_records
 from kneetune.errors import UserError, raise_if_any
 
 TAGS = {"study": "uid", "accession": "accession", "patient": "patient"}  # by column, the most exact first
@@ -35,7 +35,7 @@ def join_labels(sheet: Path, knees: Sequence[Knee]) -> tuple[list[str], list[str
     remarks.insert(0, f"{sheet}: rows were joined to exams by their {' and '.join(joined)} alone")
     rows: dict[str, list[tuple[Record, bool]]] = defaultdict(list)
     for line, cells in records:
-        fits = [knee for knee in by_key.get(bare(cells[key]), []) if _agrees(cells, knee)]
+        fits = [knee for knee in by_key.get(plain_id(cells[key]), []) if _agrees(cells, knee)]
         if not fits:
             remarks.append(f"{sheet}, line {line}: fits no exam")
         for knee in fits:
@@ -67,8 +67,8 @@ def _index(sheet: Path, records: list[Record], knees: Sequence[Knee]) -> tuple[s
             by_key = defaultdict(list)
             for knee in knees:
                 if value := getattr(knee.study, tag):
-                    by_key[bare(value)].append(knee)
-            if (matches := sum(bare(cells[column]) in by_key for _, cells in records)) > best[0]:
+                    by_key[plain_id(value)].append(knee)
+            if (matches := sum(plain_id(cells[column]) in by_key for _, cells in records)) > best[0]:
                 best = matches, column, by_key
     if not best[0]:
         raise UserError(f"{sheet}: no row names a PatientID, AccessionNumber or StudyInstanceUID of the export")
@@ -80,7 +80,7 @@ def _agrees(cells: dict[str, str], knee: Knee) -> bool:
     side, patient, date = (cells.get(column, "") for column in ("side", "patient", "date"))
     return not (
         (side and knee.side and parse_side(side) != knee.side)
-        or (patient and knee.study.patient and bare(patient) != bare(knee.study.patient))
+        or (patient and knee.study.patient and plain_id(patient) != plain_id(knee.study.patient))
         or (date and knee.study.date and knee.study.date not in _readings(date))
     )
 

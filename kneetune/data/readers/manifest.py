@@ -41,7 +41,8 @@ def read(path: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
         if name not in COVARIATES and (not tasks or any(is_graded(name, [record]) for record in records))
     ]
     doubts += [f"'{name}' looks like a covariate" for name in tasks if name in COVARIATES - positive_from.keys()]
-    graded = sorted(name for name in others if is_graded(name, records))
+    graded = [name for name in others if name in (*positive_from, "kl") and is_graded(name, records)]
+    stratify_by = sorted({*graded, *(name for name in tasks if name not in COVARIATES)})
 
     library, rows = Library(), []
     for line, cells in records:
@@ -56,12 +57,12 @@ def read(path: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
                 labels={task: label for task, label in given.items() if label is not None},
                 patient=cells.get("patient", "").lower() or None,
                 split=SPLITS.get(cells.get("split", "").lower()),
-                strata=tuple(parse_number(cells[name]) for name in graded),
+                grades={name: parse_number(cells[name]) for name in graded},
                 mask=_path(path.parent, cells.get("mask", "")),
             )
         )
     found = sorted(plane for name in planes for plane in (PLANES if name == "volume" else [name]))
-    return Exams(path, rows, found, tasks, not_tasks, "; ".join(doubts) or None, problems)
+    return Exams(path, rows, found, tasks, not_tasks, "; ".join(doubts) or None, problems, stratify_by=stratify_by)
 
 
 def _path(folder: Path, text: str) -> Path | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kneetune.data.exams import PLANES, Exam, Exams, Source, Split
 from kneetune.data.formats import Library, Request
-from kneetune.data.sheets import SHEETS, bare, not_a_label, parse_label, read_rows
+from kneetune.data.sheets import SHEETS, not_a_label, parse_label, plain_id, read_rows
 
 FOLDERS: dict[str, Split] = {"train": "train", "tuning": "tuning", "valid": "test", "test": "test"}
 
@@ -61,7 +61,7 @@ def _sheets(folder: Path) -> dict[str, Path]:
 
 def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path, positive_from: float | None) -> list[str]:
     """Give each exam its label, by id. Returns the problems."""
-    by_id = {bare(exam.id): exam for exam in exams}
+    by_id = {plain_id(exam.id): exam for exam in exams}
     if len(by_id) < len(exams):
         return [f"{folder}: has file names that differ only in leading zeros or letter case"]
     problems = []
@@ -70,7 +70,7 @@ def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path, positi
     margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
     for line, cells in rows:
         id, text, *rest = [*cells[margin:], ""]
-        exam = by_id.get(bare(id))
+        exam = by_id.get(plain_id(id))
         if exam is None and not seen and not id.isdigit():
             continue  # a title or a header
         if exam is None:
