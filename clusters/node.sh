@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What `ray up` runs on each node:  node.sh install [PACKAGE ...] | head STORAGE | worker
+# `ray up` runs this on each node:  node.sh install [PACKAGE ...] | head STORAGE | worker
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,8 +12,32 @@ export PATH="$PWD/.venv/bin:$PATH"
 unset OMP_NUM_THREADS  # `ray up` sets it to 1
 common=(--object-store-memory=500000000)  # images and checkpoints are files
 
+# Ray keeps its sockets in its temporary folder, and a socket's path is short. A long one is reached through a link.
+shorten_temporary_folder() {
+    local folder=${RAY_TMPDIR:-${TMPDIR:-/tmp}}
+    if (( $(printf %s "$folder" | wc -c) > 26 )); then
+        mkdir -p "$folder"
+        RAY_TMPDIR=$(mktemp -u /tmp/kneetune-XXXXXXXX)
+        ln -sT "$folder" "$RAY_TMPDIR"
+        export RAY_TMPDIR TMPDIR=$RAY_TMPDIR
+    fi
+}
+
+# `ray up` copies files and deletes none. A package that an earlier release left would hide a newer module of its name.
+remove_outdated_packages() {
+    local marker package
+    for marker in $(find kneetune search trainables -mindepth 2 -name __init__.py); do
+        package=$(dirname "$marker")
+        if [[ -e $marker && $package.py -nt $marker ]]; then
+            rm -r "$package"
+        fi
+    done
+}
+
 case "$1" in
 install)
+    remove_outdated_packages
+    # The packages and the `kneetune` command are installed again whenever their description has changed.
     wanted=$(cat pyproject.toml constraints.txt <(echo "${@:2}") | sha256sum)
     if [[ "$(cat .installed 2>/dev/null)" != "$wanted" ]]; then
         python=$(command -v python3.11 python3.12 python3.13 | head -n 1 || true)
@@ -28,10 +52,12 @@ install)
 head)
     echo "$2" > storage
     ray stop
+    shorten_temporary_folder
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml "${common[@]}"
     ;;
 worker)
     ray stop
+    shorten_temporary_folder
     ray start --address="$RAY_HEAD_IP:6379" "${common[@]}"
     ;;
 esac

@@ -37,7 +37,10 @@ def split_line(line: str, mark: str) -> tuple[str, Event | None]:
     text, found, rest = line.partition(f"{mark} ")
     if not found:
         return line, None
-    event, end = json.JSONDecoder().raw_decode(rest)
+    try:
+        event, end = json.JSONDecoder().raw_decode(rest)
+    except ValueError:  # the job was killed in the middle of the line
+        return text, None
     return text + rest[end:], event
 
 

@@ -4,6 +4,7 @@
 set -euo pipefail
 work=$1
 shift
+temporary=a-temporary-folder-with-too-long-a-path-for-a-socket
 ip link set lo up
 ip link add bridge type bridge
 ip addr add 192.0.2.1/24 dev bridge
@@ -20,7 +21,7 @@ for file in passwd hosts resolv.conf; do mount --bind "$work/$file" "/etc/$file"
 
 for entry in head:10 worker:11 laptop:20; do
     host=${entry%:*}
-    mkdir -p "$work/$host"/{home/.ssh,tmp,shared}
+    mkdir -p "$work/$host"/{home/.ssh,"$temporary",shared}
     cp "$work/key.pub" "$work/$host/home/.ssh/authorized_keys"
     ip netns add "$host"
     ip link add "to-$host" type veth peer name eth0 netns "$host"
@@ -35,7 +36,7 @@ for entry in head:10 worker:11 laptop:20; do
         mount --bind "$1/$2" /mnt
         mount --bind "$1/shared" /mnt/shared
         /usr/sbin/sshd -D -f /dev/null -h "$1/host_key" -o StrictModes=no -o PidFile=none -o UsePAM=no \
-            -o "SetEnv=TMPDIR=/mnt/tmp" & wait' bash "$work" "$host" &
+            -o "SetEnv=TMPDIR=/mnt/$3" & wait' bash "$work" "$host" "$temporary" &
     echo $! > "$work/$host.pid"
     disown
 done

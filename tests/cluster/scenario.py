@@ -60,7 +60,7 @@ def set_up():
     """The laptop has a clone, and only the head has the data. The nodes can reach no index, so they are installed."""
     CLONE.mkdir()
     for name in ("clusters", "kneetune", "search", "spaces", "trainables"):
-        shutil.copytree(ROOT / name, CLONE / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / name, CLONE / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("constraints.txt", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, CLONE)
     config = (ROOT / "cluster.yaml").read_text()
@@ -101,11 +101,23 @@ def hold_the_worker():
     run("worker", "until pkill -STOP -f '^ray::acl '; do sleep 0.05; done")
 
 
+def change_the_code(folder):
+    """From now on, each process that imports this copy's trainables notes, in its host's /mnt, where they were."""
+    with (folder / "trainables/__init__.py").open("a") as file:
+        file.write("with open('/mnt/imported', 'a') as file:\n    print(__file__, file=file)\n")
+
+
+def imported_on(host):
+    return (WORK / host / "imported").read_text()
+
+
 def main():
     set_up()
     run("laptop", "ray up -y cluster.yaml")
-    run("laptop", "rm -r /mnt/tmp/ray /mnt/tmp/ray-config-*")  # as a reboot does
+    run("laptop", "rm -r $TMPDIR/ray $TMPDIR/ray-config-*")  # as a reboot does
     run("laptop", "ray up -y --no-restart cluster.yaml")
+    assert (WORK / "worker/home/kneetune/kneetune/search/run.py").is_file()
+    change_the_code(CLONE)
     passed("ray up")
 
     watching = start("laptop", f"echo pid $$; exec {SEARCH}")
@@ -122,7 +134,8 @@ def main():
     hold_the_worker()
     while not list(REMOTE.glob("trials/*/record.json")):
         time.sleep(0.2)
-    passed("named trials and their logs, on both nodes")
+    assert "working_dir_files" in imported_on("head") and "working_dir_files" in imported_on("worker")
+    passed("named trials and their logs, on both nodes, with the laptop's code")
 
     run("laptop", f"kill -KILL {pid}")
     assert re.search(r": running\..*acl +axial", run("laptop", "kneetune status runs/a"), re.DOTALL)
@@ -150,7 +163,9 @@ def main():
     passed("attached again, lost the worker, and brought back a whole export")
 
     small = shlex.join([*KEYS, "tasks=[acl]", "planes=[axial]", "trial.augment_p=0", "trial.epochs=1"])
-    output = run("head", f"python ~/kneetune/search/run.py data=~/knees {small}")
+    shutil.copytree(CLONE, WORK / "head/home/another", symlinks=True)
+    output = run("head", f"python ~/another/search/run.py data=~/knees {small}")
+    assert "py_modules_files" in imported_on("head"), "the workers did not run the driver's code"
     assert "on the cluster's nodes 192.0.2.10." in output and "Export: /mnt/home/runs/" in output, output
     output = run(
         "head", f"RAY_ADDRESS=http://127.0.0.1:8265 kneetune search data=~/knees {small} resources.cpus=999", 2

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 from kneetune.cli.main import main
+from kneetune.errors import UserError
 from kneetune.search.execution.cluster.find import Joined, find_cluster
 from tests.support import ROOT, python
 
@@ -77,6 +79,48 @@ def test_a_launched_cluster_is_known_after_a_reboot_and_forgotten_after_ray_down
     assert find_cluster(None).head == "192.0.2.10"
     state("terminated")
     assert find_cluster(None) is None
+
+
+@pytest.mark.parametrize("content", [b"", b"\0" * 50, b'{"cluster_name": "kne', b"{}"])
+def test_a_damaged_note_is_written_again_or_named(laptop, content):
+    state = laptop / "ray/cluster-kneetune.state"
+    state.write_text(json.dumps({"192.0.2.10": {"state": "running"}}))
+    (laptop / "ray-config-1").write_text(json.dumps({"config": read("cluster.yaml")}))
+    find_cluster(None)
+    (note,) = (laptop / "clusters").glob("*.json")
+    note.write_bytes(content)
+    assert find_cluster(None).head == "192.0.2.10"
+    (laptop / "ray-config-1").unlink()
+    note.write_bytes(content)
+    with pytest.raises(UserError, match=str(note)):
+        find_cluster(None)
+    assert find_cluster("none") is None
+
+
+def test_a_node_of_an_earlier_release_is_installed_again_and_no_old_package_hides_a_module(tmp_path):
+    node = tmp_path / "kneetune"
+    for name in ("clusters/node.sh", "pyproject.toml", "constraints.txt"):
+        (node / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, node / name)
+    older = ["search/plan/__init__.py", "search/plan/cost/__init__.py", "search/config.py"]
+    newer = ["search/plan.py", "search/config/__init__.py", "kneetune/__init__.py", "trainables/__init__.py"]
+    for written, names in enumerate([older, newer]):
+        for name in names:
+            (node / name).parent.mkdir(parents=True, exist_ok=True)
+            (node / name).touch()
+            os.utime(node / name, (written, written))
+    (node / ".installed").write_text("an earlier release")
+    (node / ".venv/bin").mkdir(parents=True)
+    (node / ".venv/bin/python").write_text('#!/bin/sh\necho "$@"')
+    (node / ".venv/bin/python").chmod(0o700)
+
+    def install():
+        command = ["bash", node / "clusters/node.sh", "install"]
+        return subprocess.check_output(command, env=os.environ | {"HOME": str(tmp_path)}, text=True)
+
+    assert "pip install" in install()
+    assert install() == ""
+    assert all((node / name).exists() for name in newer) and not (node / "search/plan").exists()
 
 
 def test_ray_address_names_a_cluster_to_join_or_to_submit_to(laptop, monkeypatch, capsys):

@@ -1,8 +1,7 @@
-"""Join a running cluster that this machine is a node of."""
+"""A joined Ray is a running cluster that this machine is a node of."""
 
 import logging
 import os
-import signal
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -11,43 +10,63 @@ from pathlib import Path
 
 import kneetune
 from kneetune.errors import UserError
-from kneetune.events import SUBMITTED
-from kneetune.search.execution.cluster.embedded import TUNE_ENVIRONMENT
-from kneetune.search.execution.cluster.find import bootstrap_config
+from kneetune.events import is_job
+from kneetune.search.execution.cluster.auth import check_token
+from kneetune.search.execution.cluster.embedded import TUNE_ENVIRONMENT, sigterm_handler_kept
+from kneetune.search.execution.cluster.node_files import bootstrap_config
 
-JOIN_SECONDS = 90  # that the workers of a cluster may take to join, once `ray up` has returned
+JOIN_SECONDS = 90  # how long the workers of a cluster may take to join, once `ray up` has returned
 
 
 @contextmanager
 def joined_ray(address: str, say: Callable[[str], None]) -> Iterator[tuple[str | None, str]]:
-    """Yields the dashboard's address, and where the trials will run."""
+    """Connect to the cluster. Yield its dashboard's address, and a few words on where the trials will run."""
+    check_token()
     os.environ.update(TUNE_ENVIRONMENT)
     import ray
 
-    on_term = signal.getsignal(signal.SIGTERM)
-    submitted = SUBMITTED in os.environ  # then the job has brought the code
-    code = {} if submitted else {"py_modules": [str(Path(kneetune.__file__).parent)]}
+    dashboard = _connect(address)
     try:
-        host, _, port = address.rpartition(":")
-        if port.isdigit():  # Ray itself would keep trying for many minutes
+        workers = bootstrap_config().get("provider", {}).get("worker_ips", [])
+        expected = 1 + len(workers)
+        alive = _wait_for_nodes(expected)
+        if len(alive) < expected:
+            say(f"Only {len(alive)} of {expected} nodes are up. The others are used if they join; see `ray monitor`.")
+        yield dashboard, f"on the cluster's nodes {', '.join(alive)}"
+    finally:
+        ray.shutdown()
+
+
+def _connect(address: str) -> str | None:
+    """Connect so that the workers run this process's code, and return the dashboard's address."""
+    import ray
+
+    # A job has brought its code already. Ray follows the links in the package.
+    runtime_env = {} if is_job() else {"py_modules": [str(Path(kneetune.__file__).parent)]}
+    host, _, port = address.rpartition(":")
+    try:
+        if port.isdigit():  # Ray itself would keep trying a closed port for many minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        context = ray.init(address, runtime_env=code, log_to_driver=False, logging_level=logging.CRITICAL)
+        with sigterm_handler_kept():
+            context = ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.CRITICAL)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         cause = " ".join(str(error).split())[:300]
         raise UserError(
             f"the Ray cluster at {address} cannot be joined ({cause}); cluster=none runs without it"
         ) from error
-    signal.signal(signal.SIGTERM, on_term)
-    try:
-        expected = 1 + len(((bootstrap_config() or {}).get("provider") or {}).get("worker_ips", []))
-        deadline = time.monotonic() + JOIN_SECONDS
-        # A node that has joined and died is not waited for.
-        while len({node["NodeManagerAddress"] for node in ray.nodes()}) < expected and time.monotonic() < deadline:
-            time.sleep(1)
-        alive = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
-        if len(alive) < expected:
-            say(f"Only {len(alive)} of {expected} nodes are up. The others are used if they join; see `ray monitor`.")
-        dashboard = context.dashboard_url and f"http://{context.dashboard_url.removeprefix('http://')}"
-        yield dashboard, f"on the cluster's nodes {', '.join(sorted(alive))}"
-    finally:
-        ray.shutdown()
+    if not context.dashboard_url:
+        return None
+    return "http://" + context.dashboard_url.removeprefix("http://")
+
+
+def _wait_for_nodes(expected: int) -> list[str]:
+    """Wait a while for this many machines to join, and return the addresses of those that are up."""
+    import ray
+
+    deadline = time.monotonic() + JOIN_SECONDS
+    while time.monotonic() < deadline:
+        joined = {node["NodeManagerAddress"] for node in ray.nodes()}  # one that has died since is not waited for
+        if len(joined) >= expected:
+            break
+        time.sleep(1)
+    return sorted(node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"])

@@ -1,4 +1,4 @@
-"""A joined cluster's nodes: what they offer, and whether each can do a trial's work."""
+"""This module asks a joined cluster's nodes what they offer, and checks that each can do a trial's work."""
 
 import math
 from collections.abc import Collection
@@ -7,71 +7,99 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from kneetune.cache import cache_root
+from kneetune.cache import cache_root, verified
 from kneetune.errors import UserError, raise_if_any
 from kneetune.runs.description import library_versions
 from kneetune.runs.storage import Storage
-from kneetune.search.execution.cluster.find import bootstrap_config
+from kneetune.search.execution.cluster.node_files import bootstrap_config
+from kneetune.search.execution.cluster.places import ClusterConfig
 from kneetune.search.execution.resources import Machine
 
-MATCHED = ("torch", "timm", "albumentations")  # another version of these trains another model
+MATCHED_LIBRARIES = ("torch", "timm", "albumentations")  # another version of these trains another model
 
 
 def machines() -> list[Machine]:
-    """The nodes that are up; or, where a cloud autoscales, the head and all the workers that it may launch."""
-    config, nodes = bootstrap_config() or {}, _alive()
-    if config.get("provider", {}).get("type", "local") == "local":
-        return [_machine(node["Resources"]) for node in nodes]
-    kinds = [kind for name, kind in config["available_node_types"].items() if name != config["head_node_type"]]
-    workers = [_machine(kind.get("resources", {})) for kind in kinds for _ in range(kind.get("max_workers", 0))]
-    heads = [_machine(node["Resources"]) for node in nodes if "node:__internal_head__" in node["Resources"]]
-    return heads + workers[: config.get("max_workers")]
+    """Return the nodes that are up; or, where a cloud autoscales, the head and all the workers that it may launch."""
+    config = bootstrap_config()
+    nodes = _alive_nodes()
+    autoscales = config.get("provider", {}).get("type", "local") != "local"
+    if not autoscales:
+        return [_machine(node["Resources"]) for node in nodes.values()]
+    head = nodes[ray.get_runtime_context().get_node_id()]  # only the head has the config, so this node is the head
+    return [_machine(head["Resources"]), *_launchable_workers(config)]
 
 
 def driver_alone() -> bool:
+    """Tell whether the driver's node is the only one that there can be."""
     return len(machines()) == 1
 
 
 def check_nodes(storage: Storage | None, entries: Collection[str]) -> None:
-    """Every node that is up fetches the data and the weights now, so that a fault shows before any training."""
-    token, nodes = storage and storage.check(), [node for node in _alive() if node["Resources"].get("CPU")]
+    """Have every node that is up fetch these cache entries now, so that a fault shows before any training."""
+    probe = storage.check() if storage else None  # a file in the storage, which each node must see
     check = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_check_node)
-    tasks = [
-        check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
-            storage, token, sorted(entries), library_versions()
-        )
-        for node in nodes
-    ]
+    checks = {}
+    for node_id, node in _alive_nodes().items():
+        if node["Resources"].get("CPU"):
+            check_there = check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False))
+            checks[node_id] = check_there.remote(storage, probe, sorted(entries), library_versions())
     problems = []
-    for node, task in zip(nodes, tasks, strict=True):
+    for node_id, outcome in checks.items():
         try:
-            ray.get(task)
+            ray.get(outcome)
         except ray.exceptions.RayError as error:
-            if node["NodeID"] in {other["NodeID"] for other in _alive()}:  # a node that was lost meanwhile is no fault
-                cause = " ".join(str(getattr(error, "cause", error)).split())[-400:]
-                problems.append(f"node {node['NodeManagerAddress']}: {cause}")
-    if storage and token:
-        storage.delete(token)
+            if failed_node := _alive_nodes().get(node_id):  # a node that was lost meanwhile is no fault
+                cause = str(getattr(error, "cause", error))
+                problems.append(f"node {failed_node['NodeManagerAddress']}: {' '.join(cause.split())[-400:]}")
+    if storage and probe:
+        storage.delete(probe)
     raise_if_any(problems)
 
 
-def _check_node(storage: Storage | None, token: str | None, entries: list[str], versions: dict[str, str]) -> None:
-    own = library_versions()
-    for name in MATCHED:
-        if own[name].partition("+")[0] != versions[name].partition("+")[0]:
-            raise UserError(f"has {name} {own[name]}, and the driver {versions[name]}; install the same on all")
+def _check_node(
+    storage: Storage | None, probe: str | None, entries: list[str], driver_versions: dict[str, str]
+) -> None:
+    """Check the node that this runs on: its libraries, its view of the storage, and its cache."""
+    versions = library_versions()
+    for name in MATCHED_LIBRARIES:
+        if _release(versions[name]) != _release(driver_versions[name]):
+            raise UserError(
+                f"has {name} {versions[name]}, and the driver {driver_versions[name]}; install the same on all"
+            )
     if storage:
-        storage.delete(storage.check(token))
+        own_probe = storage.check(probe)
+        storage.delete(own_probe)
     for entry in entries:
         if storage:
             storage.fetch(entry)
-        elif not (cache_root() / entry).exists():
+        elif (cache_root() / entry).exists():
+            verified(entry)
+        else:
             raise UserError("does not see the driver's cache, so storage= is needed")
 
 
-def _alive() -> list[dict[str, Any]]:
-    return [node for node in ray.nodes() if node["Alive"]]
+def _release(version: str) -> str:
+    """Drop the name of the build: 2.9.0+cpu and 2.9.0+cu130 are one release."""
+    return version.partition("+")[0]
+
+
+def _alive_nodes() -> dict[str, dict[str, Any]]:
+    """Return Ray's description of each node that is up, by its id."""
+    return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+
+
+def _launchable_workers(config: ClusterConfig) -> list[Machine]:
+    workers = []
+    for name, node_type in config["available_node_types"].items():
+        if name != config["head_node_type"]:
+            machine = _machine(node_type.get("resources", {}))
+            workers.extend(machine for _ in range(node_type.get("max_workers", 0)))
+    return workers[: config.get("max_workers")]
 
 
 def _machine(resources: dict[str, float]) -> Machine:
-    return Machine(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)), resources.get("memory", math.inf))
+    return Machine(
+        cpus=int(resources.get("CPU", 0)),
+        gpus=int(resources.get("GPU", 0)),
+        memory=resources.get("memory", math.inf),
+    )

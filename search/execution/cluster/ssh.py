@@ -1,75 +1,121 @@
-"""The way to a launched cluster's head, with the user and key that `ray up` used."""
+"""A launched cluster's head is reached over SSH, with the user and key that `ray up` used."""
 
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import tarfile
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import IO
 
 from kneetune.errors import UserError
-from kneetune.search.execution.cluster.find import Remote
+from kneetune.search.execution.cluster.places import Remote
 
-DASHBOARD = 8265
+DASHBOARD_PORT = 8265
+CONNECTION_FAILED = 255  # ssh's own exit code; any other is its command's
 
 
-def unreachable(remote: Remote, cause: str) -> UserError:
-    return UserError(
-        f"the cluster '{remote.name}' cannot be reached ({' '.join(cause.split())[-300:]}). A search that is running "
-        "there goes on. Try again, launch it again with `ray up`, or pass cluster=none to run on this machine."
-    )
+class Unreachable(UserError):
+    """The cluster does not answer. Whatever runs there is unharmed."""
+
+    def __init__(self, remote: Remote, cause: str) -> None:
+        super().__init__(
+            f"the cluster '{remote.name}' cannot be reached ({_one_line(cause)}). A search that is running there goes "
+            "on. Try again, launch it again with `ray up`, or pass cluster=none to run on this machine."
+        )
 
 
 @contextmanager
 def tunnel(remote: Remote) -> Iterator[str]:
-    """Yields the address here of the head's dashboard, which listens on its loopback only."""
-    with socket.socket() as probe:
-        with suppress(OSError):
-            probe.bind(("127.0.0.1", DASHBOARD))
-        if not probe.getsockname()[1]:
-            probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    """Yield an address on this machine that leads to the head's dashboard, which listens on its loopback only."""
+    port = _free_port()
+    forwarding = ["-L", f"127.0.0.1:{port}:127.0.0.1:{DASHBOARD_PORT}"]
     # `cat` ends with this process's pipe, so no tunnel is left behind.
-    command = _ssh(remote, ["-L", f"127.0.0.1:{port}:127.0.0.1:{DASHBOARD}"], "echo ready; cat")
-    pipes = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipes, stdout=pipes, stderr=pipes, text=True, start_new_session=True) as ssh:
+    command = _ssh_command(remote, "echo ready; cat", forwarding)
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True, start_new_session=True) as ssh:
         assert ssh.stdout and ssh.stderr
         try:
             if not any(line.strip() == "ready" for line in ssh.stdout):
-                raise unreachable(remote, ssh.stderr.read())
+                raise Unreachable(remote, ssh.stderr.read())
             yield f"http://127.0.0.1:{port}"
         finally:
             ssh.terminate()
 
 
 def fetch(remote: Remote, folder: str, names: Sequence[str], target: Path) -> None:
-    """Copy these files and folders of a folder on the head. Each file is replaced whole, or not at all."""
-    command = _ssh(remote, [], shlex.join(["tar", "-c", "-C", folder, "--", *names]))
-    with tempfile.TemporaryDirectory(dir=target, prefix=".") as draft:
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as ssh:
-            with suppress(tarfile.TarError), tarfile.open(fileobj=ssh.stdout, mode="r|") as archive:
-                archive.extractall(draft, filter="data")
-            errors = ssh.communicate()[1].decode(errors="replace")
-        if ssh.returncode:
-            raise unreachable(remote, errors)
-        for file in [file for file in Path(draft).rglob("*") if file.is_file()]:
-            (place := target / file.relative_to(draft)).parent.mkdir(parents=True, exist_ok=True)
-            file.replace(place)
+    """Copy these files and folders of a `folder` on the head into the empty folder `target`.
+
+    After an error, `target` may hold a part of them.
+    """
+    packing = shlex.join(["tar", "--create", "--hard-dereference", "--directory", folder, "--", *names])
+    with subprocess.Popen(_ssh_command(remote, packing), stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as ssh:
+        assert ssh.stdout
+        try:
+            _unpack(ssh.stdout, target)
+            archive_fault = ""
+        except tarfile.TarError as error:
+            archive_fault = str(error)
+        _, errors = ssh.communicate()
+    cause = errors.decode(errors="replace") or archive_fault
+    if ssh.returncode == CONNECTION_FAILED:
+        raise Unreachable(remote, cause)
+    if ssh.returncode or archive_fault:
+        raise UserError(f"{folder} on the head cannot be copied ({_one_line(cause)}); run the same command again")
 
 
-def _ssh(remote: Remote, arguments: Sequence[str], command: str) -> list[str]:
-    assert remote.config is not None
+def _unpack(stream: IO[bytes], target: Path) -> None:
+    """Write an archive's plain files under `target`. They get this account's usual permissions, not the head's."""
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        for member in archive:
+            file = (target / member.name).resolve()
+            if not (member.isfile() and file.is_relative_to(target.resolve())):
+                continue
+            content = archive.extractfile(member)
+            assert content
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("wb") as copy:
+                shutil.copyfileobj(content, copy)
+
+
+def _free_port() -> int:
+    """Return the dashboard's usual port if it is free on this machine, and otherwise any free one."""
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", DASHBOARD_PORT))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        _, port = probe.getsockname()
+    return port
+
+
+def _ssh_command(remote: Remote, command: str, arguments: Sequence[str] = ()) -> list[str]:
+    """Return the command line that runs `command` on the head. `arguments` are for ssh itself."""
+    assert remote.config and remote.head
     auth = remote.config["auth"]
-    options = {"ConnectTimeout": 15, "ServerAliveInterval": 5, "ExitOnForwardFailure": "yes", "LogLevel": "ERROR"}
+    options = {
+        "BatchMode": "yes",
+        "ConnectTimeout": "15",
+        "ServerAliveInterval": "5",
+        "ExitOnForwardFailure": "yes",
+        "LogLevel": "ERROR",
+    }
     if remote.config["provider"]["type"] == "local":
-        options |= {"StrictHostKeyChecking": "accept-new"}
+        options["StrictHostKeyChecking"] = "accept-new"
     else:  # a cloud gives an old address to a new machine
-        options |= {"StrictHostKeyChecking": "no", "UserKnownHostsFile": os.devnull}
+        options["StrictHostKeyChecking"] = "no"
+        options["UserKnownHostsFile"] = os.devnull
     if proxy := auth.get("ssh_proxy_command"):
-        options |= {"ProxyCommand": proxy}
-    key = ["-i", str(Path(auth["ssh_private_key"]).expanduser())] if "ssh_private_key" in auth else []
+        options["ProxyCommand"] = proxy
     flags = [f"-o{name}={value}" for name, value in options.items()]
-    return ["ssh", "-oBatchMode=yes", *flags, *key, *arguments, "-l", auth["ssh_user"], "--", str(remote.head), command]
+    if key := auth.get("ssh_private_key"):
+        flags += ["-i", str(Path(key).expanduser())]
+    return ["ssh", *flags, *arguments, "-l", auth["ssh_user"], "--", remote.head, command]
+
+
+def _one_line(text: str) -> str:
+    """Shorten another program's complaint to its end, on one line."""
+    return " ".join(text.split())[-300:]

@@ -1,4 +1,4 @@
-"""Jobs other than training, as Ray tasks: timing a network, and scoring kept weights."""
+"""Work other than training runs on Ray as plain remote calls: timing a network, and scoring kept weights."""
 
 import time
 from collections import deque
@@ -16,6 +16,7 @@ PATIENCE = 20 * 60  # seconds without a worker: a cloud can take a quarter of th
 
 
 def starved(share: Share) -> UserError:
+    """Return the error for a cluster that has given no worker for `PATIENCE` seconds."""
     return UserError(
         f"no worker with {share.cpus} CPU and {share.gpus:g} GPU came free in {PATIENCE // 60} minutes; "
         "`ray status` says what the cluster is waiting for. The same command goes on from what was saved."
@@ -23,32 +24,44 @@ def starved(share: Share) -> UserError:
 
 
 def map_on_ray(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share) -> Iterator[Result]:
-    # Each task leaves its worker, so that no idle process holds a GPU's memory.
-    task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_calls=int(share.gpus > 0))(_call)
-    ahead: deque[Any] = deque()
-    for job in jobs:
-        if len(ahead) >= share.slots:
-            yield _result(ahead.popleft(), share)
-        ahead.append(task.options(name=function.__name__).remote(function, share.cpus, job))
-    while ahead:
-        yield _result(ahead.popleft(), share)
+    """Call `function` on each tuple of arguments, `share.slots` calls at a time, and yield the results in order."""
+    # A worker with a GPU ends after one call, so that no idle process holds the GPU's memory. Zero means no limit.
+    max_calls = 1 if share.gpus else 0
+    remote_call = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_calls=max_calls)(_call)
+    named_call = remote_call.options(name=function.__name__)
+    pending: deque[Any] = deque()
+    for arguments in jobs:
+        if len(pending) >= share.slots:
+            yield _wait_for(pending.popleft(), share)
+        pending.append(named_call.remote(function, share.cpus, arguments))
+    while pending:
+        yield _wait_for(pending.popleft(), share)
 
 
-def _call(function: Callable[..., Result], threads: int, job: tuple[Any, ...]) -> Result:
+def _call(function: Callable[..., Result], threads: int, arguments: tuple[Any, ...]) -> Result:
     configure_process(threads)
-    return function(*job)
+    return function(*arguments)
 
 
-def _result(task: Any, share: Share) -> Any:
-    """A task may run for long, but it may not wait for ever on a cluster where nothing runs."""
-    busy = time.monotonic()
-    while not ray.wait([task], timeout=10)[0]:
-        if ray.available_resources().get("CPU", 0) < ray.cluster_resources().get("CPU", 0):
-            busy = time.monotonic()
-        if time.monotonic() > busy + PATIENCE:
+def _wait_for(call: Any, share: Share) -> Any:
+    """Return a call's result. It may run for long, but it may not wait for ever on a cluster where nothing runs."""
+    last_busy = time.monotonic()
+    while True:
+        done, _ = ray.wait([call], timeout=10)
+        if done:
+            break
+        if _any_cpu_in_use():
+            last_busy = time.monotonic()
+        if time.monotonic() > last_busy + PATIENCE:
             raise starved(share)
     try:
-        return ray.get(task)
+        return ray.get(call)
     except ray.exceptions.RayError as error:
         cause = getattr(error, "cause", error)
-        raise UserError(str(cause) if isinstance(cause, UserError) else f"a worker failed: {cause}") from error
+        if isinstance(cause, UserError):
+            raise cause from error
+        raise UserError(f"a worker failed: {cause}") from error
+
+
+def _any_cpu_in_use() -> bool:
+    return ray.available_resources().get("CPU", 0) < ray.cluster_resources().get("CPU", 0)
