@@ -116,7 +116,6 @@ def main():
     run("laptop", "ray up -y cluster.yaml")
     run("laptop", "rm -r $TMPDIR/ray $TMPDIR/ray-config-*")  # as a reboot does
     run("laptop", "ray up -y --no-restart cluster.yaml")
-    assert (WORK / "worker/home/kneetune/kneetune/search/run.py").is_file()
     change_the_code(CLONE)
     passed("ray up")
 
@@ -134,6 +133,7 @@ def main():
     hold_the_worker()
     while not list(REMOTE.glob("trials/*/record.json")):
         time.sleep(0.2)
+    assert (WORK / "worker/home/kneetune/kneetune/search/run.py").is_file()
     assert "working_dir_files" in imported_on("head") and "working_dir_files" in imported_on("worker")
     passed("named trials and their logs, on both nodes, with the laptop's code")
 
