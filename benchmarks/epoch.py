@@ -20,9 +20,9 @@ from kneetune.trainables import device
 from kneetune.trainables.device import Device
 
 GAINS = {  # each with what is still switched off
-    "one channel, channels-last, fused Adam, uint8 cache": ["keep_freed_memory", "adapt_convolutions"],
-    "+ freed memory kept": ["adapt_convolutions"],
-    "+ Winograd and unrolled convolutions": [],
+    "one channel, channels-last, fused Adam, uint8 cache": ["keep_freed_memory", "CpuConvolutions"],
+    "+ freed memory kept": ["CpuConvolutions"],
+    "+ unrolled convolutions, and Winograd's under AVX2": [],
 }
 
 

@@ -46,9 +46,10 @@ def nnunet(root):
 def kneetune(root, precision):
     keys = ["space=segmentation", f"data={root / 'raw' / NAME}", "planes=[sagittal]", f"trial.precision={precision}"]
     trial = first_trial(keys)
-    task, learner = trial.task, Learner(trial.spec.settings, trial.task.width, 1, None, trial.device)
+    task, training = trial.task, trial.training
+    learner = Learner(training.network(trial.spec.settings, task.width), trial.device)
     batches = task.training_set(np.flatnonzero(task.usable)).epoch(0)
-    return pace(learner.model, lambda: train_one_epoch(learner, [next(batches)], task.loss, 1))
+    return pace(learner.network, lambda: train_one_epoch(learner, [next(batches)], training.loss, 1))
 
 
 def main():

@@ -1,7 +1,9 @@
-"""Samples of different image counts in one batch. Images are packed end to end, so there is no padding."""
+"""Batches of samples that differ in their number of images. The images are packed end to end, without padding."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,64 +12,101 @@ from kneetune.trainables.augment import Policy
 from kneetune.trainables.samples import joined, layout
 from kneetune.trainables.settings import Settings
 
-EVALUATION_PIXELS = 32 * 256 * 256  # a batch, unless one sample is larger
+EVALUATION_PIXELS = 32 * 256 * 256  # in a batch, unless one sample is larger
 
 
 @dataclass(frozen=True)
 class Batch:
     pixels: np.ndarray  # (images of all samples, channels, size, size) uint8
-    counts: list[int]  # images of each sample
+    counts: list[int]  # the images of each sample
 
     @classmethod
     def of(cls, samples: Sequence[np.ndarray]) -> "Batch":
         return cls(np.concatenate(samples), [len(sample) for sample in samples])
 
 
-class TrainingSet:
-    """The samples of some exams. Their targets are their `masks`, or else their exams' rows of `labels`."""
+class Sample(NamedTuple):
+    """A sample is some slices of one exam, which get one output between them."""
 
-    def __init__(self, views: Views, rows: np.ndarray, settings: Settings, targets: np.ndarray | Views) -> None:
+    row: int  # its exam
+    indices: np.ndarray  # (images, channels): which of the exam's slices each channel of each image shows
+
+
+class Targets(Protocol):
+    """Targets say what each sample should be scored as. They take part in augmentation, as a mask must move too."""
+
+    def augmented(
+        self, sample: Sample, slices: np.ndarray, policy: Policy, crop: bool, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Augment a sample's slices, and return them with its target."""
+
+
+@dataclass(frozen=True)
+class ExamTargets:
+    """These targets belong to whole exams: all of an exam's samples share one, and augmentation leaves it alone."""
+
+    values: np.ndarray  # (exams, ...)
+
+    def augmented(
+        self, sample: Sample, slices: np.ndarray, policy: Policy, crop: bool, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return policy(slices, crop, seed), self.values[sample.row]
+
+
+class TrainingSet:
+    """A training set deals the samples of some exams into shuffled, augmented batches."""
+
+    def __init__(self, views: Views, rows: np.ndarray, settings: Settings, targets: Targets) -> None:
         assert settings.image_size and settings.batch_size, "the plan fills them in"
-        self.views, self.targets, self.batch_size = views, targets, settings.batch_size
+        self.views = views
+        self.targets = targets
+        self.batch_size = settings.batch_size
         self.policy = Policy(settings.augment_p, settings.image_size, settings.augmentation)
-        self.samples = [(row, part) for row in rows for part in layout(list(map(len, views[row])), settings)]
-        self.steps = -(-len(self.samples) // self.batch_size)
+        self.samples: list[Sample] = []
+        for row in rows:
+            slice_counts = [len(plane) for plane in views[row]]
+            self.samples += [Sample(row, indices) for indices in layout(slice_counts, settings)]
+        self.steps = math.ceil(len(self.samples) / self.batch_size)  # batching crops apart can add one
 
     def epoch(self, seed: int) -> Iterator[tuple[Batch, np.ndarray]]:
-        """One shuffled, augmented epoch: each batch with its targets. It depends on the seed alone."""
-        random, count = np.random.default_rng(seed), len(self.samples)
-        order = random.permutation(count)
-        cropped = random.random(count) < self.policy.crop_p
-        seeds = random.integers(2**63, size=count)
-        # Near-equal batches within each size, so that BatchNorm never meets a small remainder.
-        sizes = [same for same in (order[cropped[order]], order[~cropped[order]]) if len(same)]
-        plan = [part for same in sizes for part in np.array_split(same, -(-len(same) // self.batch_size))]
-        for step in random.permutation(len(plan)):
-            pixels, targets = zip(*(self._draw(i, cropped[i], seeds[i]) for i in plan[step]), strict=True)
-            batch = Batch.of(pixels)
+        """Yield each batch of one epoch with its targets. They depend on the seed alone."""
+        random = np.random.default_rng(seed)
+        order = random.permutation(len(self.samples))
+        cropped = random.random(len(self.samples)) < self.policy.crop_p
+        seeds = random.integers(2**63, size=len(self.samples))
+        # A crop is smaller than a whole image, so the two cannot share a batch.
+        groups = self._split(order[cropped[order]]) + self._split(order[~cropped[order]])
+        for step in random.permutation(len(groups)):
+            drawn = [self._draw(self.samples[number], cropped[number], seeds[number]) for number in groups[step]]
+            batch = Batch.of([pixels for pixels, _ in drawn])
             if len(batch.pixels) > 1 or self.batch_size == 1:  # a lone image has no batch statistics
-                yield batch, np.stack(targets)
+                yield batch, np.stack([target for _, target in drawn])
 
-    def _draw(self, number: int, crop: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        row, indices = self.samples[number]
-        used, places = np.unique(indices, return_inverse=True)
-        slices = joined(self.views[row])[used]
-        if isinstance(self.targets, np.ndarray):
-            return self.policy(slices, crop, seed)[places], self.targets[row]
-        mask = self.targets[row][0][indices[0, indices.shape[1] // 2]]
-        slices, mask = self.policy.with_mask(slices, mask, crop, seed)
-        return slices[places], mask
+    def _split(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """Cut these samples into batches of near-equal size, so that BatchNorm never meets a small remainder."""
+        if len(numbers) == 0:
+            return []
+        return np.array_split(numbers, math.ceil(len(numbers) / self.batch_size))
+
+    def _draw(self, sample: Sample, crop: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a sample's augmented images and its target. A slice that several images show is augmented once."""
+        used, places = np.unique(sample.indices, return_inverse=True)
+        slices = joined(self.views[sample.row])[used]
+        slices, target = self.targets.augmented(sample, slices, self.policy, crop, seed)
+        return slices[places], target
 
 
 def evaluation_batches(samples: Iterable[np.ndarray]) -> Iterator[Batch]:
+    """Yield the samples in their order, in batches of a bounded number of pixels."""
     waiting: list[np.ndarray] = []
-    pixels = 0
+    waiting_pixels = 0
     for sample in samples:
-        size = sample[:, 0].size
-        if waiting and pixels + size > EVALUATION_PIXELS:
+        pixels = sample[:, 0].size
+        if waiting and waiting_pixels + pixels > EVALUATION_PIXELS:
             yield Batch.of(waiting)
-            waiting, pixels = [], 0
+            waiting = []
+            waiting_pixels = 0
         waiting.append(sample)
-        pixels += size
+        waiting_pixels += pixels
     if waiting:
         yield Batch.of(waiting)

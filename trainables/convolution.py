@@ -1,62 +1,94 @@
-"""Faster ways to the same convolutions on a CPU, for the shapes where oneDNN is slow or wrong."""
+"""Other ways to compute a convolution on a CPU, for the shapes at which oneDNN is wrong or slow.
 
-import math
-from functools import cache, partial
+They hold only inside `Device.autocast()` on a CPU. No module is altered, so CUDA and an exported graph never see them.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
 import torch
-from torch import nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from kneetune.trainables import winograd
 
-FEW_PIXELS, MANY_CHANNELS = 25, 128  # of an output map, and of its input
+Pair = tuple[int, int]  # for rows, and for columns
+
+FEW_PIXELS = 25  # the most in the output of an unrolled convolution
+MANY_CHANNELS = 128  # the fewest in its input
 WINOGRAD_CHANNELS = 32  # in and out: with fewer, the transforms cost more than they save
+WINOGRAD_PAYS = torch.backends.cpu.get_cpu_capability() == "AVX2"  # under AVX-512, oneDNN is as fast or faster
 
 
-def adapt_convolutions(model: nn.Module) -> None:
-    """The weights, their names and the function that they compute stay as they are."""
-    for layer in model.modules():
-        if not isinstance(layer, nn.Conv2d) or isinstance(layer.padding, str) or not layer.padding[0]:
-            continue
-        if layer.stride[0] > 1:
-            layer.register_forward_pre_hook(partial(_stride_unless_one_pixel, layer.stride))
-        if type(layer) is nn.Conv2d and (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros"):
-            layer.__class__ = CpuConv2d
+class CpuConvolutions(TorchFunctionMode):
+    """While this mode is on, the thread's calls of `conv2d` go to `convolve`."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        function = convolve if func is functional.conv2d else func
+        return function(*args, **(kwargs or {}))
 
 
-class CpuConv2d(nn.Conv2d):
-    def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        usual = (self.kernel_size, self.stride, self.padding) == ((3, 3), (1, 1), (1, 1))
-        if usual and min(self.weight.shape[:2]) >= WINOGRAD_CHANNELS and not torch.is_autocast_enabled("cpu"):
-            result = winograd.convolve(maps, self.weight)  # bfloat16 has too few digits for it
-            return result if self.bias is None else result + self.bias[:, None, None]
-        if self.in_channels >= MANY_CHANNELS:
-            windows = _windows(maps.shape[2:], self.kernel_size, self.stride, self.padding)
+def convolve(
+    input: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | str = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> torch.Tensor:
+    """Return what `conv2d` does, by the best way for this shape."""
+    if isinstance(padding, str) or _pair(padding) == (0, 0) or input.dim() != 4:
+        return functional.conv2d(input, weight, bias, stride, padding, dilation, groups)
+    stride, padding, dilation = _pair(stride), _pair(padding), _pair(dilation)
+    shape, kernel = _pair(input.shape[2:]), _pair(weight.shape[2:])
+
+    # In bfloat16, oneDNN returns uninitialised memory as the weight gradient of a strided, padded convolution over a
+    # 1 × 1 map, which small crops reach. The kernel fits there only once, so a stride of 1 is the same convolution.
+    if shape == (1, 1) and kernel == (2 * padding[0] + 1, 2 * padding[1] + 1):
+        stride = (1, 1)
+
+    if groups == 1 and dilation == (1, 1):
+        is_usual = (kernel, stride, padding) == ((3, 3), (1, 1), (1, 1))
+        is_wide = min(weight.shape[:2]) >= WINOGRAD_CHANNELS
+        is_float32 = not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits for Winograd's algorithm
+        if WINOGRAD_PAYS and is_usual and is_wide and is_float32:
+            result = winograd.convolve(input, weight)
+            return result if bias is None else result + bias[:, None, None]
+        if input.shape[1] >= MANY_CHANNELS:
+            windows = _small_windows(shape, kernel, stride, padding)
             if windows is not None:
-                return self._unrolled(maps, windows)
-        return super().forward(maps)
+                return _unrolled(input, weight, bias, windows)
+    return functional.conv2d(input, weight, bias, stride, padding, dilation, groups)
 
-    def _unrolled(self, maps: torch.Tensor, windows: torch.Tensor) -> torch.Tensor:
-        """oneDNN reorders the weights at every call. On a small map that costs more than one matrix product does."""
-        pixels = functional.pad(maps.permute(0, 2, 3, 1).flatten(1, 2), (0, 0, 1, 0))  # (images, 1 + pixels, channels)
-        patches = pixels.index_select(1, windows.flatten()).view(len(maps), *windows.shape[:2], -1)
-        return functional.linear(patches, self.weight.permute(0, 2, 3, 1).flatten(1), self.bias).permute(0, 3, 1, 2)
+
+def _unrolled(
+    maps: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, windows: torch.Tensor
+) -> torch.Tensor:
+    """Convolve by one matrix product. On a small map that costs less than oneDNN's reordering of the weights does."""
+    rows, columns = windows.shape[:2]
+    pixels = maps.permute(0, 2, 3, 1).flatten(1, 2)  # (images, pixels, channels)
+    pixels = functional.pad(pixels, (0, 0, 1, 0))  # pixel 0 is now the padding
+    patches = pixels.index_select(1, windows.flatten()).view(len(maps), rows, columns, -1)
+    kernels = weight.permute(0, 2, 3, 1).flatten(1)  # (output channels, the values of a patch)
+    return functional.linear(patches, kernels, bias).permute(0, 3, 1, 2)
 
 
 @cache
-def _windows(
-    shape: tuple[int, ...], kernel: tuple[int, ...], stride: tuple[int, ...], padding: tuple[int, ...]
-) -> torch.Tensor | None:
-    """(rows, columns, *kernel): the pixel under each weight, counted from 1, or 0 for padding. None for a large map."""
-    numbers = torch.arange(1, math.prod(shape) + 1).view(shape)
+def _small_windows(shape: Pair, kernel: Pair, stride: Pair, padding: Pair) -> torch.Tensor | None:
+    """Return the input pixel under each weight, as (rows, columns, *kernel), or None if the output is large.
+
+    Pixels are counted from 1, and 0 stands for the padding.
+    """
+    numbers = torch.arange(1, shape[0] * shape[1] + 1).view(shape)
     padded = functional.pad(numbers, (padding[1], padding[1], padding[0], padding[0]))
     windows = padded.unfold(0, kernel[0], stride[0]).unfold(1, kernel[1], stride[1])
-    return windows.contiguous() if math.prod(windows.shape[:2]) <= FEW_PIXELS else None
+    rows, columns = windows.shape[:2]
+    return windows.contiguous() if rows * columns <= FEW_PIXELS else None
 
 
-def _stride_unless_one_pixel(stride: tuple[int, ...], layer: nn.Conv2d, inputs: tuple[torch.Tensor]) -> None:
-    """In bfloat16, oneDNN returns uninitialised memory as the weight gradient of a strided, padded convolution
-    over a 1 × 1 map, which small crops reach. There a stride of 1 is the same convolution.
-    """
-    same = inputs[0].shape[2:] == (1, 1) and layer.kernel_size[0] == 2 * int(layer.padding[0]) + 1
-    layer.stride = (1, 1) if same else stride
+def _pair(value: int | Sequence[int]) -> Pair:
+    return (value, value) if isinstance(value, int) else (value[0], value[-1])

@@ -1,57 +1,85 @@
 """Try a network on made-up images before any trial does: does it run, how large is it, and how fast?"""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from kneetune.errors import UserError
+from kneetune.kinds import KINDS, kind_trained_by
 from kneetune.trainables.augment import CROPPING, crop_size
 from kneetune.trainables.batches import Batch
 from kneetune.trainables.device import Device
-from kneetune.trainables.learner import Learner, build_network
+from kneetune.trainables.effects import Effect
+from kneetune.trainables.forward import run_batch
+from kneetune.trainables.learner import Learner
 from kneetune.trainables.loop import train_one_epoch
-from kneetune.trainables.settings import Settings
-from kneetune.trainables.tasks.binary.task import weighted_loss
-from kneetune.trainables.tasks.segmentation.losses import segmentation_loss
+from kneetune.trainables.models.network import Network
+from kneetune.trainables.settings import Settings, settings_that_affect
+from kneetune.trainables.tasks.training import Training
 
-COSTLY = {"network", "backbone", "head", "image_size", "unet_depth", "unet_width", "precision", "slice_input"}
-HEADROOM, CUDA_CONTEXT = 1.3, 2**30  # for evaluation and fragments; bytes that a process takes on its own
+HEADROOM = 1.3  # times the GPU memory that training was seen to take, for evaluation and fragments
+CUDA_CONTEXT = 2**30  # bytes of GPU memory that a process takes before it holds any tensor
 TIMED_PIXELS = 16 * 128 * 128  # on a CPU, a larger batch takes longer in proportion, so it need not be timed
 
 
 @dataclass(frozen=True)
 class Workload:
-    """What decides a trial's cost. Many trials share one, and it is probed once."""
+    """A workload holds only what decides a trial's cost. Many trials share one, and it is probed once."""
 
-    settings: Settings
-    outputs: int
+    settings: Settings  # `augment_p` is 1 if the trial crops, and else 0
+    outputs: int  # units in the network's last layer
     planes: int
     fewest: int  # images in a batch
     usual: int
     most: int
+    kind: str = ""  # the name of the tasks' kind; by default, the one that `settings.network` stands for
 
     @classmethod
-    def of(cls, settings: Settings, outputs: int, planes: int, images: tuple[int, int, int]) -> "Workload":
-        kept = COSTLY | ({"slices", "centre_slices"} if settings.slice_input == "stacked" else set())
-        cropping = settings.augment_p > 0 and settings.augmentation in CROPPING
-        return cls(Settings(**settings.model_dump(include=kept), augment_p=float(cropping)), outputs, planes, *images)
+    def of(
+        cls, settings: Settings, outputs: int, planes: int, images: tuple[int, int, int], kind: str = ""
+    ) -> "Workload":
+        """Return a recipe's workload. `images` is the fewest, the usual and the most that a batch holds."""
+        kept = settings_that_affect(Effect.COST)
+        if settings.slice_input == "stacked":  # the number of slices is then the number of channels
+            kept |= {"slices", "centre_slices"}
+        crops = settings.augment_p > 0 and settings.augmentation in CROPPING
+        reduced = Settings(**settings.model_dump(include=kept), augmentation="full", augment_p=float(crops))
+        return cls(reduced, outputs, planes, *images, kind=kind)
 
     @property
     def network(self) -> Settings:
-        """What decides the time an image takes."""
+        """The settings that decide the time that an image takes."""
         return self.settings.model_copy(update={"augment_p": 0.0})
 
+    @property
+    def training(self) -> Training:
+        kind = KINDS[self.kind] if self.kind else kind_trained_by(self.settings.network)
+        return kind.training
+
+    @property
+    def image_size(self) -> int:
+        assert self.settings.image_size is not None, "the plan fills it in"
+        return self.settings.image_size
+
+    def smallest(self) -> "Workload":
+        """Return this workload with only the batch that `footprint` tries, so that more trials share one result."""
+        return replace(self, fewest=min(self.fewest, 2), usual=0, most=0)
+
+    def build(self) -> Network:
+        return self.training.network(self.settings, self.outputs, self.planes)
+
     def batch(self, images: int, size: int | None = None) -> Batch:
-        side = size or self.settings.image_size or 0
+        """Return a batch of noise in which each image is a sample."""
+        side = size or self.image_size
         shape = (images, self.settings.channels(self.planes), side, side)
         return Batch(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8), [1] * images)
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """In bytes, at float32."""
+    """A footprint is a network's size in bytes, at float32."""
 
     weights: int
     activations_per_image: int
@@ -59,74 +87,100 @@ class Footprint:
 
 @dataclass(frozen=True)
 class Pace:
+    """A pace is what a workload was measured to take on one worker."""
+
     train: float  # seconds an image
     infer: float
     gpu_share: float  # of the card's memory that a worker needs at the largest batch; 0 on a CPU
 
 
 def footprint(work: Workload) -> Footprint:
-    saved: dict[int, torch.Tensor] = {}
-    settings, images = work.settings, min(work.fewest, 2)
-    size = settings.image_size or 0
+    """Run the smallest batch forward, and count the bytes that training keeps. Raise if the network cannot train."""
+    images = work.smallest().fewest
+    kept: dict[int, torch.Tensor] = {}  # for the backward pass, by address
 
-    def note(tensor: torch.Tensor) -> None:
-        saved[tensor.data_ptr()] = tensor.detach()
+    def keep(tensor: torch.Tensor) -> None:
+        kept[tensor.data_ptr()] = tensor.detach()
+
+    def run(network: Network, size: int) -> None:
+        pixels = torch.from_numpy(work.batch(images, size).pixels)
+        network.encode(network.prepare(pixels))
 
     try:
-        model = build_network(settings, work.outputs, work.planes)
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda nothing: nothing):
-            model(torch.from_numpy(work.batch(images).pixels), [images])
-        if settings.augment_p:
-            model(torch.from_numpy(work.batch(images, crop_size(size)).pixels), [images])
+        network = work.build()
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda nothing: nothing):
+            run(network, work.image_size)
+        if work.settings.augment_p:
+            run(network, crop_size(work.image_size))
     except (RuntimeError, ValueError, AssertionError, TypeError) as error:
-        name = "trial.unet_depth: the U-Net" if settings.segments else f"trial.backbone: '{settings.backbone}'"
-        crops = f", or on their {crop_size(size)} px crops" * bool(settings.augment_p)
-        raise UserError(
-            f"{name} cannot train on {images} slice(s) of {size} px{crops} ({error}). "
-            "Raise trial.image_size or trial.batch_size."
-        ) from error
-    weights = {tensor.data_ptr(): tensor.nbytes for tensor in model.state_dict().values()}
-    activations = sum(tensor.nbytes for address, tensor in saved.items() if address not in weights)
+        raise _cannot_train(work, images, error) from error
+    weights = {tensor.data_ptr(): tensor.nbytes for tensor in network.state_dict().values()}
+    activations = sum(tensor.nbytes for address, tensor in kept.items() if address not in weights)
     return Footprint(sum(weights.values()), activations // images)
 
 
 def pace(work: Workload, gpu: bool) -> Pace:
-    """Time real steps with every block training."""
-    settings, device = work.settings, Device.find(work.settings.precision, gpu)
-    on_gpu, size = device.kind == "cuda", settings.image_size or 1
-    learner = Learner(settings, work.outputs, work.planes, None, device)
+    """Time real steps, with every block training."""
+    device = Device.find(work.settings.precision, gpu)
+    learner = Learner(work.build(), device)
+    if device.kind == "cuda":
+        _try_largest_batch(work, learner)
+        images = work.usual
+        steps = 10
+    else:
+        images = min(work.usual, max(2, TIMED_PIXELS // work.image_size**2))
+        steps = 2
 
-    def train(images: int, steps: int) -> float:
-        batch, started = work.batch(images), time.perf_counter()
-        if settings.segments:
-            masks = np.zeros((images, size, size), np.uint8)
-            train_one_epoch(learner, [(batch, masks)] * steps, lambda *pair: segmentation_loss(settings, *pair), steps)
-        else:
-            train_one_epoch(
-                learner, [(batch, np.ones((images, 2, work.outputs), np.float32))] * steps, weighted_loss, 1
-            )
-        return (time.perf_counter() - started) / (steps * images)
+    # Kernels are chosen when a shape is first used, so the first run is not timed.
+    _time_training(work, learner, images, steps=1)
+    _time_inference(work, learner, images)
+    train = _time_training(work, learner, images, steps)
+    infer = _time_inference(work, learner, images)
+    return Pace(train, infer, gpu_share=_peak_gpu_share() if device.kind == "cuda" else 0)
 
-    @torch.no_grad()
-    def infer(images: int) -> float:
-        batch, started = work.batch(images), time.perf_counter()
-        with device.autocast():
-            learner.model.eval()(device.send(batch.pixels), batch.counts).cpu()
-        return (time.perf_counter() - started) / images
 
-    if on_gpu:
-        torch.cuda.reset_peak_memory_stats()
-        try:
-            train(work.most, 2)  # the optimizer's state exists from the second step
-        except torch.OutOfMemoryError as error:
-            name = "the U-Net" if settings.segments else f"'{settings.backbone}'"
-            raise UserError(
-                f"{name} does not fit a whole GPU with a batch of {work.most} images of {size} px. "
-                "Lower trial.batch_size, trial.image_size or trial.slices, or raise trial.sections."
-            ) from error
-    images = work.usual if on_gpu else min(work.usual, max(2, TIMED_PIXELS // size**2))
-    train(images, 1), infer(images)  # kernels are chosen at a shape's first use
-    seconds = train(images, 10 if on_gpu else 2), infer(images)
-    if not on_gpu:
-        return Pace(*seconds, 0)
-    return Pace(*seconds, (HEADROOM * torch.cuda.max_memory_allocated() + CUDA_CONTEXT) / torch.cuda.mem_get_info()[1])
+def _time_training(work: Workload, learner: Learner, images: int, steps: int) -> float:
+    """Return the seconds that training takes for one image."""
+    batch = work.batch(images)
+    targets = work.training.made_up_targets(work.settings, work.outputs, images)
+    started = time.perf_counter()
+    train_one_epoch(learner, [(batch, targets)] * steps, work.training.loss, steps)
+    return (time.perf_counter() - started) / (steps * images)
+
+
+@torch.no_grad()
+def _time_inference(work: Workload, learner: Learner, images: int) -> float:
+    """Return the seconds that prediction takes for one image."""
+    batch = work.batch(images)
+    started = time.perf_counter()
+    run_batch(learner.network.eval(), batch, learner.device).cpu()  # the copy waits for the GPU
+    return (time.perf_counter() - started) / images
+
+
+def _try_largest_batch(work: Workload, learner: Learner) -> None:
+    """Bring the GPU's memory to the peak that a trial would reach."""
+    torch.cuda.reset_peak_memory_stats()
+    try:
+        _time_training(work, learner, work.most, steps=2)  # the optimizer's state exists from the second step
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            f"{work.training.network.title(work.settings)} does not fit a whole GPU with a batch of {work.most} images "
+            f"of {work.image_size} px. Lower trial.batch_size, trial.image_size or trial.slices, or raise "
+            "trial.sections."
+        ) from error
+
+
+def _peak_gpu_share() -> float:
+    _, total = torch.cuda.mem_get_info()
+    return (HEADROOM * torch.cuda.max_memory_allocated() + CUDA_CONTEXT) / total
+
+
+def _cannot_train(work: Workload, images: int, cause: Exception) -> UserError:
+    network = work.training.network
+    inputs = f"{images} slice(s) of {work.image_size} px"
+    if work.settings.augment_p:
+        inputs += f", or on their {crop_size(work.image_size)} px crops"
+    return UserError(
+        f"trial.{network.size_key}: {network.title(work.settings)} cannot train on {inputs} ({cause}). "
+        "Raise trial.image_size or trial.batch_size."
+    )

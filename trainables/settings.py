@@ -1,103 +1,125 @@
-"""What defines a trial. Light to import, so that a config error is reported at once."""
+"""The settings that define a trial. This module is light to import, so that a config error is reported at once."""
 
+from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from kneetune.data.framing import Framing
 from kneetune.files import digest
-from kneetune.kinds import KINDS, Metric
-from kneetune.kinds.kind import TaskKind
+from kneetune.kinds import Metric
 from kneetune.strict import AnyCase, Strict
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.effects import Effect, Only
 
 Capitals = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 Depth = Literal["B5", "B4-B5", "B3-B5", "B2-B5", "B1-B5"]
+Augmentation = Literal["full", "reduced", "geometric", "flip"]
 Activation = Literal["none", "relu", "sigmoid", "softmax", "sigmoid_everywhere", "softmax_everywhere"]
+MaskLoss = Literal["cross_entropy", "dice", "focal", "dice_cross_entropy"]
+
+# `kneetune.data` knows nothing of networks, so the fields that come from its `Framing` get their marks here.
+FRAMING_MARKS = {name: [Effect.PIXELS, Only.CLASSIFIER] for name in Framing.model_fields} | {
+    "image_size": [Effect.PIXELS, Effect.COST],
+    "field_mm": [Effect.PIXELS, Only.UNET],
+}
 
 
-class Training(Strict):
-    """The settings of every kind of network."""
+class Settings(Framing):
+    """The training recipe: the `trial.*` keys. The plan fills in each null that stands for an automatic value."""
 
-    network: Annotated[Literal["classifier", "unet"], AnyCase] = Field(
+    network: Annotated[Literal["classifier", "unet"], AnyCase, Effect.LAYOUT, Effect.COST] = Field(
         "classifier", description="classifier, or unet to segment"
     )
-    slice_input: Annotated[Literal["single", "adjacent", "stacked"], AnyCase] = Field(
+    slice_input: Annotated[Literal["single", "adjacent", "stacked"], AnyCase, Effect.LAYOUT, Effect.COST] = Field(
         "single", description="an image's channels: a single slice, three adjacent ones, or all slices stacked"
     )
-    batch_size: Annotated[int, Field(ge=1, le=4096)] | None = Field(
-        None, description="samples a step; null: 1, or enough thin ones to make 16 images"
+    batch_size: Annotated[int | None, Effect.BATCHES] = Field(
+        None, ge=1, le=4096, description="samples a step; null: 1, or enough thin ones to make 16 images"
     )
-    epochs: int = Field(20, ge=1, le=1000, description="passes over the training split")
-    optimizer: Annotated[Literal["adam", "adamw", "sgd", "rmsprop"], AnyCase] = Field(
+    epochs: Annotated[int, Effect.RUNGS] = Field(20, ge=1, le=1000, description="passes over the training split")
+    optimizer: Annotated[Literal["adam", "adamw", "sgd", "rmsprop"], AnyCase, Effect.PACING] = Field(
         "adam", description="adam, adamw, rmsprop, or sgd with momentum 0.9"
     )
     lr: float = Field(1e-5, gt=0, description="the highest learning rate")
     weight_decay: float = Field(0.1, ge=0, description="an L2 penalty; for adamw, decoupled decay")
-    schedule: Annotated[Literal["plateau", "cosine", "constant"], AnyCase] = Field(
+    schedule: Annotated[Literal["plateau", "cosine", "constant"], AnyCase, Effect.PACING] = Field(
         "plateau", description="how lr falls: plateau, cosine to 0, or constant"
     )
-    warmup_steps: int = Field(0, ge=0, description="steps over which lr first rises in a line")
+    warmup_steps: Annotated[int, Effect.PACING, Effect.RUNGS] = Field(
+        0, ge=0, description="steps over which lr first rises in a line"
+    )
     plateau_patience: int = Field(3, ge=0, description="epochs without a lower tuning loss before lr drops")
     plateau_factor: float = Field(0.3, gt=0, lt=1, description="what lr is then multiplied by")
     weight_averaging: float = Field(
         0, ge=0, description="score and export a moving average of the weights over this many epochs; 0: off"
     )
-    augmentation: Annotated[Literal["full", "reduced", "geometric", "flip"], AnyCase] = Field(
+    augmentation: Annotated[Augmentation, AnyCase, Effect.BATCHES] = Field(
         "full", description="the policy: full, reduced, geometric (rotate, shift, flip) or flip"
     )
-    augment_p: float = Field(0.5, ge=0, le=1, description="probability of each augmentation stage")
-    precision: Annotated[Literal["auto", "float32"], AnyCase] = Field(
+    augment_p: Annotated[float, Effect.BATCHES] = Field(
+        0.5, ge=0, le=1, description="probability of each augmentation stage"
+    )
+    precision: Annotated[Literal["auto", "float32"], AnyCase, Effect.COST] = Field(
         "auto", description="auto: mixed precision where the hardware has it; or float32"
     )
 
-
-class Classifying(Strict):
-    backbone: Annotated[str, AnyCase] = Field("resnet18.tv_in1k", description="a timm model name, or alexnet")
-    pretrained: bool | str = Field(True, description="true, false, or the path of a weights file")
-    sample: Annotated[Literal["exam", "slice"], AnyCase] = Field(
+    backbone: Annotated[str, AnyCase, Only.CLASSIFIER, Effect.COST, Effect.START] = Field(
+        "resnet18.tv_in1k", description="a timm model name, or alexnet"
+    )
+    pretrained: Annotated[bool | str, Only.CLASSIFIER, Effect.START] = Field(
+        True, description="true, false, or the path of a weights file"
+    )
+    sample: Annotated[Literal["exam", "slice"], AnyCase, Only.CLASSIFIER, Effect.LAYOUT] = Field(
         "exam", description="what is trained on: an exam, or each slice with its exam's label"
     )
-    sections: int = Field(1, ge=1, le=64, description="read an exam as this many interleaved sections, averaged")
-    pooling: Annotated[Literal["logit_max", "feature_max", "attention"], AnyCase] = Field(
+    sections: Annotated[int, Only.CLASSIFIER, Effect.LAYOUT] = Field(
+        1, ge=1, le=64, description="read an exam as this many interleaved sections, averaged"
+    )
+    pooling: Annotated[Literal["logit_max", "feature_max", "attention"], AnyCase, Only.CLASSIFIER] = Field(
         "logit_max", description="how slices become an exam's score: logit_max, feature_max or attention"
     )
-    pixel_mean: Annotated[float, Field(ge=0, le=1)] | None = Field(
-        None, description="subtracted from pixels of 0 to 1; null: what the backbone's weights expect"
+    pixel_mean: Annotated[float | None, Only.CLASSIFIER] = Field(
+        None, ge=0, le=1, description="subtracted from pixels of 0 to 1; null: what the backbone's weights expect"
     )
-    pixel_deviation: Annotated[float, Field(gt=0, le=1)] | None = Field(
-        None, description="what they are then divided by; null: what the backbone's weights expect"
+    pixel_deviation: Annotated[float | None, Only.CLASSIFIER] = Field(
+        None, gt=0, le=1, description="what they are then divided by; null: what the backbone's weights expect"
     )
-    flip_average: bool = Field(False, description="predict from the mean logit of an image and its mirror image")
-    head: Annotated[Literal["linear", "mlp"], AnyCase] = Field(
+    flip_average: Annotated[bool, Only.CLASSIFIER] = Field(
+        False, description="predict from the mean logit of an image and its mirror image"
+    )
+    head: Annotated[Literal["linear", "mlp"], AnyCase, Only.CLASSIFIER, Effect.COST] = Field(
         "linear", description="linear, or mlp: 1024, 1024, dropout 0.1"
     )
-    head_lr_factor: float = Field(1.0, gt=0, description="the head's rate, as a multiple of lr")
-    depth: Annotated[Depth, Capitals] = Field(
+    head_lr_factor: Annotated[float, Only.CLASSIFIER] = Field(
+        1.0, gt=0, description="the head's rate, as a multiple of lr"
+    )
+    depth: Annotated[Depth, Capitals, Only.CLASSIFIER] = Field(
         "B1-B5", description="the blocks that train: B5 (the head), B4-B5, B3-B5, B2-B5 or B1-B5"
     )
-    frozen_share: float = Field(0, ge=0, lt=1, description="the share of the epochs that first train the head alone")
-    join: Annotated[Literal["none", "planes", "planes_and_tasks"], AnyCase] = Field(
+    frozen_share: Annotated[float, Only.CLASSIFIER, Effect.RUNGS] = Field(
+        0, ge=0, lt=1, description="the share of the epochs that first train the head alone"
+    )
+    join: Annotated[Literal["none", "planes", "planes_and_tasks"], AnyCase, Only.CLASSIFIER, Effect.START] = Field(
         "none", description="one network for all planes, or for all planes_and_tasks; or none"
     )
 
-
-class Segmenting(Strict):
-    unet_depth: int = Field(7, ge=1, le=8, description="the U-Net's levels; fewer where the image is too small")
-    unet_width: int = Field(16, ge=2, le=128, description="its first level's channels, doubled at each level")
-    loss: Annotated[Literal["cross_entropy", "dice", "focal", "dice_cross_entropy"], AnyCase] = Field(
+    unet_depth: Annotated[int, Only.UNET, Effect.COST] = Field(
+        7, ge=1, le=8, description="the U-Net's levels; fewer where the image is too small"
+    )
+    unet_width: Annotated[int, Only.UNET, Effect.COST] = Field(
+        16, ge=2, le=128, description="its first level's channels, doubled at each level"
+    )
+    loss: Annotated[MaskLoss, AnyCase, Only.UNET] = Field(
         "cross_entropy", description="cross_entropy, dice, focal or dice_cross_entropy"
     )
-    boundary: bool = Field(False, description="weigh pixels near a label's boundary more")
-    activation: Annotated[Activation, AnyCase] = Field(
+    boundary: Annotated[bool, Only.UNET] = Field(False, description="weigh pixels near a label's boundary more")
+    activation: Annotated[Activation, AnyCase, Only.UNET] = Field(
         "softmax", description="at the last layer: none, relu, sigmoid, softmax; or sigmoid_ or softmax_everywhere"
     )
-    hidden_activation: Annotated[Literal["relu", "leaky_relu"], AnyCase] = Field(
+    hidden_activation: Annotated[Literal["relu", "leaky_relu"], AnyCase, Only.UNET] = Field(
         "relu", description="at the other layers: relu or leaky_relu"
     )
-
-
-class Settings(Segmenting, Classifying, Training, Framing):
-    """The training recipe: the `trial.*` keys. A null is filled in from the training exams."""
 
     @property
     def segments(self) -> bool:
@@ -105,82 +127,87 @@ class Settings(Segmenting, Classifying, Training, Framing):
 
     @property
     def by_slice(self) -> bool:
-        return self.segments or self.sample == "slice"
+        """Whether each slice is a sample of its own. It always is for a network that has no choice of `sample`."""
+        return self.sample == "slice" or not self.applies("sample")
 
     @property
     def frozen_epochs(self) -> int:
-        return int(self.frozen_share * self.epochs + 1e-9)
+        """How many epochs train the head alone, before the blocks of `depth` join in."""
+        return int(self.frozen_share * self.epochs + 1e-9)  # 0.29 * 100 is a little under 29
 
     def first_stage(self) -> "Settings":
-        """The recipe of the frozen epochs. Trials that agree on it need train those only once."""
+        """Return the recipe of the frozen epochs. Trials that agree on it need to train those only once."""
         return self.model_copy(update={"depth": "B5"}) if self.frozen_epochs else self
 
     def channels(self, planes: int) -> int:
+        """Return how many channels an image has, in a cell with this many planes."""
         if self.slice_input == "stacked":
             return (self.slices or self.centre_slices or 1) * planes
         return 3 if self.slice_input == "adjacent" else 1
 
+    def applies(self, name: str) -> bool:
+        """Return whether this recipe's network has any use for a setting."""
+        return name not in _foreign_to(self.network)
+
     def foreign(self) -> set[str]:
-        """The settings of the other kind of network."""
-        if self.segments:
-            return {*Classifying.model_fields, *Framing.model_fields} - {"image_size", "field_mm"}
-        return {*Segmenting.model_fields, "field_mm"}
+        """Return the names of the settings that apply only to other networks."""
+        return set(_foreign_to(self.network))
 
     def idle(self) -> set[str]:
-        """The settings that the others leave without effect."""
-        conditions = {
-            ("plateau_patience", "plateau_factor"): self.schedule != "plateau",
-            ("augmentation",): self.augment_p == 0,
-            ("pooling", "sections"): self.by_slice or self.slice_input == "stacked",
-            ("pad_slices",): self.centre_slices is None,
-            ("hidden_activation",): self.activation.endswith("everywhere"),
-        }
-        return self.foreign().union(*(keys for keys, idle in conditions.items() if idle))
+        """Return the names of the settings that the others leave without effect."""
+        idle = self.foreign()
+        if self.schedule != "plateau":
+            idle |= {"plateau_patience", "plateau_factor"}
+        if self.augment_p == 0:
+            idle.add("augmentation")
+        if self.by_slice or self.slice_input == "stacked":  # a sample is then one image
+            idle |= {"pooling", "sections"}
+        if self.centre_slices is None:
+            idle.add("pad_slices")
+        if self.activation.endswith("everywhere"):
+            idle.add("hidden_activation")
+        return idle
 
     def recipe(self) -> dict[str, Any]:
+        """Return the values of the settings that apply to this recipe's network."""
         return self.model_dump(exclude=self.foreign())
 
 
-def _known_kind(name: str) -> str:
-    if name not in KINDS:
-        raise ValueError(f"should be one of {', '.join(KINDS)}")
-    return name
+def settings_that_affect(*effects: Effect) -> set[str]:
+    """Return the names of the settings that have any of these effects."""
+    return {name for name in Settings.model_fields if any(effect in _marks(name) for effect in effects)}
 
 
-class Cell(Strict):
-    """What one network sees and predicts."""
+def free_settings() -> set[str]:
+    """Return the names of the settings that change neither what must be prepared nor where the rungs may lie."""
+    planned = [effect for effect in Effect if effect is not Effect.PACING]
+    return Settings.model_fields.keys() - settings_that_affect(*planned)
 
-    tasks: tuple[str, ...] = Field(strict=False, min_length=1)
-    planes: tuple[str, ...] = Field(strict=False, min_length=1)
-    kind: Annotated[str, AfterValidator(_known_kind)]  # the name of its tasks' kind
 
-    @property
-    def task_kind(self) -> TaskKind:
-        return KINDS[self.kind]
+def listed_settings() -> set[str]:
+    """Return the names of the settings that cannot be drawn from a range, since each value is prepared beforehand."""
+    shaping = settings_that_affect(Effect.LAYOUT, Effect.COST)
+    numbers = {name for name in shaping if Settings.model_fields[name].annotation is int}
+    return settings_that_affect(Effect.PIXELS) | numbers
 
-    @property
-    def task(self) -> str:
-        return "+".join(self.tasks)
 
-    @property
-    def plane(self) -> str:
-        return "+".join(self.planes)
+def _marks(name: str) -> list[Any]:
+    return FRAMING_MARKS.get(name, Settings.model_fields[name].metadata)
 
-    @property
-    def name(self) -> str:
-        """`<task>-<plane>`, safe as a file name."""
-        plain = f"{self.task}-{self.plane}"
-        safe = "".join(c if c.isalnum() or c in "+-_" else "_" for c in plain)[:80]
-        clear = safe == plain and safe[0].isalnum() and "-" not in self.task
-        return safe if clear else f"_{safe}_{digest(self.tasks, self.planes)[:6]}"
+
+@cache
+def _foreign_to(network: str) -> frozenset[str]:
+    others = [only for only in Only if only.value != network]
+    return frozenset(name for name in Settings.model_fields if any(only in _marks(name) for only in others))
 
 
 def trial_key(cell: Cell, settings: Settings) -> str:
+    """Return the name that a recipe's trial has in this cell."""
     return digest(cell.model_dump(), settings.recipe())[:10]
 
 
 class TrialSpec(Strict):
-    """All that a worker needs to train one trial. Data and weights are named by cache entry."""
+    """A spec holds all that a worker needs to train one trial. It names data and weights by their cache entries."""
 
     key: str  # names the trial's folder. No random draw depends on it
     cell: Cell
@@ -188,18 +215,25 @@ class TrialSpec(Strict):
     seed: int
     repeats: int
     objective: Metric
-    views: tuple[str, ...]  # a plane each
-    targets: str
-    weights: str | None
+    views: tuple[str, ...]  # the prepared images of each plane
+    targets: str  # the exams' labels and folds
+    weights: str | None  # the starting weights, unless the network starts at random or from a checkpoint
     masks: str | None = None
     rungs: tuple[int, ...] = ()  # the epochs at which it will be judged
 
     @property
     def entries(self) -> list[str]:
+        """The names of all the cache entries that the trial reads."""
         return [name for name in (*self.views, self.targets, self.weights, self.masks) if name]
 
     def seed_for(self, *purpose: object, epoch: int = 0) -> int:
-        """A shared first stage draws the same numbers in every trial that shares it."""
-        shared = epoch <= self.settings.frozen_epochs
-        key = trial_key(self.cell, self.settings.first_stage() if shared else self.settings)
-        return int(digest(key, self.seed, *purpose, *([epoch] if epoch else [])), 16) >> 1
+        """Return the seed of one purpose, in an epoch or before the first.
+
+        A first stage draws the same numbers in every trial that shares it.
+        """
+        in_first_stage = epoch <= self.settings.frozen_epochs
+        settings = self.settings.first_stage() if in_first_stage else self.settings
+        parts = [trial_key(self.cell, settings), self.seed, *purpose]
+        if epoch:
+            parts.append(epoch)
+        return int(digest(*parts), 16) >> 1  # 63 bits, which torch and numpy both accept

@@ -9,124 +9,158 @@ from typing import Any
 import numpy as np
 import torch
 
+from kneetune.errors import DamagedFile
 from kneetune.kinds import direction
 from kneetune.trainables.device import Device, to_cpu
-from kneetune.trainables.learner import Learner
+from kneetune.trainables.learner import Learner, scored_weights
 from kneetune.trainables.loop import train_one_epoch
-from kneetune.trainables.optimizers import learning_rate
 from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult
+from kneetune.trainables.schedules import learning_rate
 from kneetune.trainables.settings import TrialSpec
-from kneetune.trainables.tasks.task import Task
-from kneetune.trainables.weights import Weights, load_members, save_members
+from kneetune.trainables.weights import RETRAIN, Weights, load_replicas, save_replicas
 
 SAVE_SECONDS = 60  # the most work that a crash may cost, unless one epoch takes longer
+REPLICAS = "members"  # the key of the replicas' states in a checkpoint
 
 
 @dataclass
-class Member:
-    """One fold of one repeat. Its state waits in host memory while another member has the device."""
+class Replica:
+    """A replica is one fold of one repeat. It trains a network of its own."""
 
     fold: int
     repeat: int
-    state: dict[str, Any] | None = None
+    state: dict[str, Any] | None = None  # its learner's, in host memory, while another replica has the device
 
 
 class Trial:
-    """Every random draw derives from the spec, the member and the epoch, so nothing carries over
-    from earlier work in the process, and a loaded trial goes on exactly as an uninterrupted one.
+    """A trial trains its replicas in turn, with one of them on the device at a time.
+
+    Every random draw derives from the spec, the replica and the epoch. So nothing carries over from earlier work in
+    the process, and a loaded trial goes on exactly as an uninterrupted one does.
     """
 
     def __init__(self, spec: TrialSpec, device: Device) -> None:
-        self.spec, self.device = spec, device
-        self.task: Task = spec.cell.task_kind.training.task(spec)
+        self.spec = spec
+        self.device = device
+        self.training = spec.cell.task_kind.training
+        self.task = self.training.task(spec)
         self.held_out = np.flatnonzero(self.task.usable & (self.task.fold >= 0))
-        folds = range(self.task.fold.max() + 1)
-        self.members = [Member(fold, repeat) for repeat in range(spec.repeats) for fold in folds]
-        self.active: tuple[Member, Learner] | None = None
-        self.epoch = 0
+        folds = self.task.fold.max() + 1
+        self.replicas = [Replica(fold, repeat) for repeat in range(spec.repeats) for fold in range(folds)]
+        self.active: Replica | None = None  # the one whose state is in `learner`
+        self.learner: Learner | None = None
+        self.epoch = 0  # how many are done
         self.unsaved_seconds = 0.0
         self.best_merit = (-math.inf, -math.inf)
-        self.best_weights: list[Weights] = []
+        self.best_weights: list[Weights] = []  # of each replica
 
     def step(self) -> EpochResult:
-        """Train every member for one epoch, and score their pooled held-out outputs."""
-        started, task = time.perf_counter(), self.task
+        """Train every replica for one epoch, and score their pooled outputs on the exams that they held out."""
+        started = time.perf_counter()
         self.epoch += 1
-        outputs = np.full((self.spec.repeats, len(self.held_out), len(task.outputs)), np.nan)
-        members = [self._advance(member, outputs[member.repeat]) for member in self.members]
-        means = {name: _mean([figures.get(name, math.nan) for figures in members]) for name in Epoch.MEANS}
+        outputs = np.full((self.spec.repeats, len(self.held_out), len(self.task.outputs)), np.nan)
+        means = _means([self._advance(replica, outputs[replica.repeat]) for replica in self.replicas])
         sound = math.isfinite(means["train_loss"]) and math.isfinite(means["tuning_loss"])
-        figures = Epoch(
-            epoch=self.epoch,
-            score=task.score(self.held_out, outputs.mean(axis=0)) if sound else math.nan,
-            seconds=time.perf_counter() - started,
-            **{name: value for name, value in means.items() if not math.isnan(value)},
+        score = self.task.score(self.held_out, outputs.mean(axis=0)) if sound else math.nan
+        figures = Epoch(epoch=self.epoch, score=score, seconds=time.perf_counter() - started, **means)
+        self._keep_if_best(figures)
+        self.unsaved_seconds += figures.seconds
+        return EpochResult(
+            figures=figures,
+            rows=self.held_out,
+            names=self.task.outputs,
+            outputs=outputs,
+            save_due=self.unsaved_seconds + figures.seconds > SAVE_SECONDS,
+            threads=torch.get_num_threads(),
+            device=str(self.device),
         )
+
+    def save(self, folder: Path) -> None:
+        """Write the best weights, and also all that is needed to go on, unless the last epoch is done."""
+        self.unsaved_seconds = 0.0
+        save_replicas(self.best_weights, folder / WEIGHTS)
+        if self.epoch < self.spec.settings.epochs:
+            states = [self._state(replica) for replica in self.replicas]
+            torch.save({"epoch": self.epoch, "best_merit": self.best_merit, REPLICAS: states}, folder / STATE)
+
+    def load(self, folder: Path) -> None:
+        """Go on from what `save` wrote. The folder may be deleted afterwards."""
+        try:
+            saved = torch.load(folder / STATE, map_location="cpu", weights_only=True)
+            self.epoch = saved["epoch"]
+            self.best_merit = saved["best_merit"]
+            for replica, state in zip(self.replicas, saved[REPLICAS], strict=True):
+                replica.state = state
+        except MemoryError:
+            raise
+        except Exception as error:  # unpickling damaged bytes can raise almost any kind
+            raise DamagedFile(folder / STATE, RETRAIN) from error
+        self.active = None
+        self.best_weights = to_cpu(load_replicas(folder / WEIGHTS))
+
+    def _advance(self, replica: Replica, outputs: np.ndarray) -> dict[str, float]:
+        """Train one replica for an epoch, fill in its rows of `outputs`, and return the figures that it has."""
+        task = self.task
+        learner = self._activate(replica)
+        seed = self.spec.seed_for(replica.fold, replica.repeat, epoch=self.epoch)
+        torch.manual_seed(seed)
+        training_set = task.training_set(np.flatnonzero(task.usable & (task.fold != replica.fold)))
+        steps = training_set.steps
+        last_rate = learning_rate(self.spec.settings, steps, learner.tuning_losses, steps - 1)
+
+        train_loss = train_one_epoch(learner, training_set.epoch(seed), self.training.loss, steps)
+        if not math.isfinite(train_loss):
+            return {"lr": last_rate, "train_loss": math.inf, "tuning_loss": math.inf}
+        figures = {"lr": last_rate, "train_loss": train_loss}
+
+        own = task.fold[self.held_out] == replica.fold
+        if own.any():  # it may be that none of this fold's exams has a label for this cell
+            evaluation = task.evaluate(learner.scored, replica.fold, self.epoch, self.device)
+            outputs[own] = evaluation.values
+            figures["tuning_loss"] = evaluation.loss if math.isfinite(evaluation.loss) else math.inf
+            if evaluation.slice_score is not None:
+                figures["slice_score"] = evaluation.slice_score
+        learner.tuning_losses.append(figures.get("tuning_loss", train_loss))
+        return figures
+
+    def _keep_if_best(self, figures: Epoch) -> None:
         merit = figures.merit(direction(self.spec.objective))
         if not figures.diverged and merit > self.best_merit:
             self.best_merit = merit
-            states = (self._state(member) for member in self.members)
-            self.best_weights = [to_cpu(state.get("scored", state["model"])) for state in states]
-        self.unsaved_seconds += figures.seconds
-        due = self.unsaved_seconds + figures.seconds > SAVE_SECONDS
-        threads = torch.get_num_threads()
-        return EpochResult(figures, self.held_out, task.outputs, outputs, due, threads, str(self.device))
+            self.best_weights = [to_cpu(scored_weights(self._state(replica))) for replica in self.replicas]
 
-    def save(self, folder: Path) -> None:
-        self.unsaved_seconds = 0.0
-        save_members(self.best_weights, folder / WEIGHTS)
-        if self.epoch < self.spec.settings.epochs:
-            states = [self._state(member) for member in self.members]
-            torch.save({"epoch": self.epoch, "best_merit": self.best_merit, "members": states}, folder / STATE)
+    def _activate(self, replica: Replica) -> Learner:
+        """Put this replica on the device, in place of the one that is there, and return its learner."""
+        if self.learner and self.active:
+            if self.active is replica:
+                return self.learner
+            self.active.state = to_cpu(self.learner.state_dict())
+        if self.learner is None or replica.state is None:
+            self.learner = None  # free the device first
+            self.learner = self._new_learner(replica)
+        if replica.state:
+            self.learner.load_state_dict(replica.state)
+        replica.state = None
+        self.active = replica
+        return self.learner
 
-    def load(self, folder: Path) -> None:
-        saved = torch.load(folder / STATE, map_location="cpu", weights_only=True)
-        self.epoch, self.best_merit, self.active = saved["epoch"], saved["best_merit"], None
-        for member, state in zip(self.members, saved["members"], strict=True):
-            member.state = state
-        self.best_weights = to_cpu(load_members(folder / WEIGHTS))  # a copy: the folder may be deleted
+    def _new_learner(self, replica: Replica) -> Learner:
+        torch.manual_seed(self.spec.seed_for(replica.fold, replica.repeat))
+        network = self.training.network(self.spec.settings, self.task.width, len(self.spec.cell.planes))
+        if self.spec.weights and replica.state is None:
+            network.start_from(self.spec.weights)
+        return Learner(network, self.device)
 
-    def _advance(self, member: Member, outputs: np.ndarray) -> dict[str, float]:
-        """One member's epoch. Fills in its rows of `outputs`, and returns its figures."""
-        learner, task = self._activate(member), self.task
-        seed = self.spec.seed_for(member.fold, member.repeat, epoch=self.epoch)
-        torch.manual_seed(seed)
-        training = task.training_set(np.flatnonzero(task.usable & (task.fold != member.fold)))
-        figures = {"lr": learning_rate(self.spec.settings, training.steps, learner.tuning_losses, training.steps - 1)}
-        loss = figures["train_loss"] = train_one_epoch(learner, training.epoch(seed), task.loss, training.steps)
-        if not math.isfinite(loss):
-            return figures | {"train_loss": math.inf, "tuning_loss": math.inf}
-        own = task.fold[self.held_out] == member.fold
-        if own.any():  # or none of this fold's exams has a label for this cell
-            found = task.evaluate(learner.scored, member.fold, self.epoch, self.device)
-            outputs[own] = found.values
-            loss = figures["tuning_loss"] = found.loss if math.isfinite(found.loss) else math.inf
-            figures["slice_score"] = math.nan if found.slice_score is None else found.slice_score
-        learner.tuning_losses.append(loss)
-        return figures
-
-    def _activate(self, member: Member) -> Learner:
-        """Put this member on the device, in place of the one that is there."""
-        if self.active and self.active[0] is member:
-            return self.active[1]
-        if self.active:
-            self.active[0].state = to_cpu(self.active[1].state_dict())
-        if self.active and member.state:
-            learner = self.active[1]
-        else:
-            self.active = None  # free the device first
-            torch.manual_seed(self.spec.seed_for(member.fold, member.repeat))
-            weights = None if member.state else self.spec.weights
-            learner = Learner(self.spec.settings, self.task.width, len(self.spec.cell.planes), weights, self.device)
-        if member.state:
-            learner.load_state_dict(member.state)
-        member.state, self.active = None, (member, learner)
-        return learner
-
-    def _state(self, member: Member) -> dict[str, Any]:
-        return member.state or self._activate(member).state_dict()
+    def _state(self, replica: Replica) -> dict[str, Any]:
+        return replica.state or self._activate(replica).state_dict()
 
 
-def _mean(values: list[float]) -> float:
-    known = [value for value in values if not math.isnan(value)]
-    return sum(known) / len(known) if known else math.nan
+def _means(replicas: list[dict[str, float]]) -> dict[str, float]:
+    """Average each figure over the replicas that have it. A figure that none has is left out."""
+    means = {}
+    for name in Epoch.MEANS:
+        values = [figures.get(name, math.nan) for figures in replicas]
+        known = [value for value in values if not math.isnan(value)]
+        if known:
+            means[name] = sum(known) / len(known)
+    return means

@@ -12,8 +12,9 @@ from kneetune.trainables.device import Device, to_cpu
 from kneetune.trainables.learner import Learner
 from kneetune.trainables.loop import train_one_epoch
 from kneetune.trainables.models.backbones import Backbone, load_weights, store_weights
+from kneetune.trainables.models.mrnet import MRNet
 from kneetune.trainables.settings import Settings
-from kneetune.trainables.tasks.binary.task import weighted_loss
+from kneetune.trainables.tasks.binary.training import BinaryTraining
 
 DEPTHS = ["B1-B5", "B2-B5", "B3-B5", "B4-B5", "B5"]
 # Written out from each model's own layer names: B1, B2, B3 and B4.
@@ -28,19 +29,18 @@ BLOCKS = {
 
 
 def changed_by_an_epoch(learner):
-    before = to_cpu(learner.model.state_dict())
+    before = to_cpu(learner.network.state_dict())
     pixels = np.random.default_rng(0).integers(256, size=(4, 1, 32, 32), dtype=np.uint8)
-    train_one_epoch(learner, [(Batch(pixels, [2, 2]), np.ones((2, 2, 1), np.float32))], weighted_loss, 1)
+    train_one_epoch(learner, [(Batch(pixels, [2, 2]), np.ones((2, 2, 1), np.float32))], BinaryTraining().loss, 1)
     learner.tuning_losses.append(1.0)
-    return {name for name, value in learner.model.state_dict().items() if not torch.equal(value, before[name])}
+    return {name for name, value in learner.network.state_dict().items() if not torch.equal(value, before[name])}
 
 
 def learner_for(backbone, **settings):
-    learner = Learner(
-        Settings(backbone=backbone, image_size=32, lr=0.01, **settings), 1, 1, None, Device.find("float32")
-    )
+    recipe = Settings(backbone=backbone, image_size=32, optimizer="adam", lr=0.01, weight_decay=0.1, **settings)
+    learner = Learner(MRNet(recipe, outputs=1), Device.find("float32", gpu=False))
     with torch.no_grad():  # a weight that starts at 0 may have no gradient yet, and no decay
-        for parameter in learner.model.parameters():
+        for parameter in learner.network.parameters():
             parameter += 0.01
     return learner
 
@@ -51,12 +51,12 @@ def test_exactly_the_intended_blocks_change_with_their_batchnorm_statistics(back
     learner = learner_for(backbone, depth=depth)
     layers = "|".join(BLOCKS[backbone][DEPTHS.index(depth) :]) or "nothing"
     trained = rf"head\.|backbone\.net\.(features\.)?({layers})(\.|$)"
-    assert changed_by_an_epoch(learner) == {name for name in learner.model.state_dict() if re.match(trained, name)}
+    assert changed_by_an_epoch(learner) == {name for name in learner.network.state_dict() if re.match(trained, name)}
 
 
 def test_the_first_stage_trains_the_head_alone_and_frozen_blocks_build_no_graph():
     learner, graphs = learner_for("resnet18", depth="B4-B5", epochs=2, frozen_share=0.5), []
-    for layer in (learner.model.backbone.net.layer3, learner.model.backbone.net.layer4):
+    for layer in (learner.network.backbone.net.layer3, learner.network.backbone.net.layer4):
         layer.register_forward_hook(lambda module, inputs, output: graphs.append(output.requires_grad))
     assert changed_by_an_epoch(learner) == {"head.weight", "head.bias"}
     assert "backbone.net.layer4.0.conv1.weight" in changed_by_an_epoch(learner)

@@ -12,7 +12,7 @@ from kneetune.data.readers import read_exams
 from kneetune.data.splits import TEST
 from kneetune.data.views import Views, load_targets
 from kneetune.trainables.augment import Policy
-from kneetune.trainables.batches import TrainingSet
+from kneetune.trainables.batches import ExamTargets, TrainingSet
 from kneetune.trainables.samples import layout
 from kneetune.trainables.settings import Settings
 from tests.support import ONE_TRIAL, specs_for, write_stack
@@ -111,7 +111,7 @@ def test_one_draw_is_shared_by_an_exams_slices(name, crop):
 
 def epoch(p, seed, exams=200, batch_size=8):
     rows, settings = np.arange(exams), Settings(augment_p=p, image_size=32, batch_size=batch_size)
-    batches = TrainingSet([[NOISE[:2]]] * exams, rows, settings, targets=rows).epoch(seed)
+    batches = TrainingSet([[NOISE[:2]]] * exams, rows, settings, ExamTargets(rows)).epoch(seed)
     return [(row, batch.pixels[2 * i : 2 * i + 2, 0]) for batch, rows in batches for i, row in enumerate(rows)]
 
 

@@ -46,7 +46,7 @@ def test_the_papers_network_has_23_million_weights():
 @pytest.mark.parametrize("shape", [(16, 16), (35, 50), (5, 9)])
 def test_any_slice_size_works(shape):
     model = UNet(unet(unet_depth=3, unet_width=2), 3)
-    assert model(torch.zeros(2, 1, *shape, dtype=torch.uint8)).shape == (2, 3, *shape)
+    assert model(torch.zeros(2, 1, 1, *shape), torch.ones(2, 1, dtype=torch.bool)).shape == (2, 3, *shape)
 
 
 @pytest.fixture
@@ -138,5 +138,5 @@ def test_every_setting_changes_a_segmenters_training(volumes, monkeypatch):
     losses = set()
     for change in changes:
         (spec,) = specs_for(volumes, *UNET, *ONE_UNET, "planes=[sagittal]", f"trial.{change}")
-        losses.add(Trial(spec, Device.find("float32")).step().figures.tuning_loss)
+        losses.add(Trial(spec, Device.find("float32", gpu=False)).step().figures.tuning_loss)
     assert len(losses) == len(changes)

@@ -1,10 +1,17 @@
 import gc
+import itertools
+import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 
+from kneetune.data.phantoms import write_phantoms
 from kneetune.data.readers import read_exams
+from kneetune.data.splits import TEST
+from kneetune.errors import DamagedFile
 from kneetune.trainables.augment import Policy
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.mrnet import MRNet
@@ -16,6 +23,62 @@ from tests.support import ONE_TRIAL, python, specs_for
 
 CPU = Device("cpu", torch.float32)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def test_a_classifier_learns_the_lesion_and_nothing_from_shuffled_labels(tmp_path):
+    """The exams that it is scored on are neither trained on nor used to pick its epoch."""
+    write_phantoms(tmp_path / "data", train=120, valid=200, size=32, slices=(2, 4))
+    recipe = ["optimizer=adamw", "schedule=cosine", "epochs=8", "augment_p=0", "pooling=feature_max"]
+    (spec,) = specs_for(tmp_path / "data", *ONE_TRIAL, *(f"trial.{setting}" for setting in recipe))
+    truth = read_exams(tmp_path / "data").labels(["acl"])[:, 0]
+
+    def held_out_auc(shuffled):
+        trial = Trial(spec, CPU)
+        task = trial.task
+        if shuffled:
+            task.labels[task.usable] = np.random.default_rng(0).permutation(task.labels[task.usable])
+        for _ in range(spec.settings.epochs):
+            trial.step()
+        trial.save(tmp_path)
+        scored = trial.training.score([(spec, tmp_path / WEIGHTS)], np.flatnonzero(task.fold == TEST), gpu=False)
+        return roc_auc_score(truth[scored["row"]], scored["value"])
+
+    assert held_out_auc(shuffled=False) > 0.85
+    assert 0.3 < held_out_auc(shuffled=True) < 0.7
+
+
+def test_a_checkpoint_that_falls_due_between_rungs_continues_exactly(phantoms, tmp_path, monkeypatch):
+    clock = itertools.count(step=25)  # so each epoch takes 25 s, and a third unsaved one would pass a minute
+    monkeypatch.setattr("kneetune.trainables.trial.time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.epochs=5", "folds=2", "trial.weight_averaging=1")
+    spec = spec.model_copy(update={"rungs": (1, 3)})
+    unsaved, saving, resumed = (Trial(spec, CPU) for _ in range(3))
+    expected = [unsaved.step() for _ in range(5)]
+
+    assert [saving.step().save_due for _ in range(2)] == [False, True]
+    saving.save(tmp_path)
+    resumed.load(tmp_path)
+    for trial in (saving, resumed):  # the one that saved goes on too
+        results = [trial.step() for _ in range(3)]
+        assert [result.save_due for result in results] == [False, True, True]
+        assert [result.figures for result in results] == [result.figures for result in expected[2:]]
+        np.testing.assert_array_equal(results[-1].outputs, expected[-1].outputs)
+        torch.testing.assert_close(trial.best_weights, unsaved.best_weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", [STATE, WEIGHTS])
+def test_a_checkpoint_that_cannot_be_read_is_named(phantoms, tmp_path, name):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL)
+    trial, file = Trial(spec, CPU), tmp_path / name
+    trial.step()
+    trial.save(tmp_path)
+    whole = file.read_bytes()
+    for damaged in (whole[: len(whole) // 2], bytes(len(whole)), b"", None):
+        file.unlink()
+        if damaged is not None:
+            file.write_bytes(damaged)
+        with pytest.raises(DamagedFile, match=re.escape(str(file))):
+            Trial(spec, CPU).load(tmp_path)
 
 
 def outputs(spec, epochs=1, device=CPU):
@@ -72,8 +135,8 @@ def test_the_saved_weights_are_those_that_earned_the_best_score(phantoms, tmp_pa
     best = min((trial.step() for _ in range(5)), key=lambda result: result.figures.score)
     trial.save(tmp_path)
     exams = read_exams(phantoms).rows
-    members = Predictor(spec.cell, spec.settings, tmp_path / WEIGHTS, gpu=False)([exams[row] for row in best.rows])
-    own = members[trial.task.fold[best.rows], np.arange(len(best.rows))]  # each exam's out-of-fold model
+    replicas = Predictor(spec.cell, spec.settings, tmp_path / WEIGHTS, gpu=False)([exams[row] for row in best.rows])
+    own = replicas[trial.task.fold[best.rows], np.arange(len(best.rows))]  # each exam's out-of-fold model
     np.testing.assert_allclose(own, best.outputs[0], atol=1e-5)
 
 
@@ -95,7 +158,7 @@ def test_each_epoch_is_augmented_afresh(phantoms, monkeypatch):
         {"frozen_share": 0.5}, {"weight_averaging": 1.0}, {"augmentation": "reduced"}, {"augmentation": "geometric"},
         {"augmentation": "flip"}, {"slice_input": "adjacent"}, {"sample": "slice"}, {"sections": 2},
         {"backbone": "test_vit"}, {"slices": 2}, {"centre_slices": 2}, {"slice_ranges": "1-1/2"}, {"centre_crop": 0.8},
-        {"image_size": 32}, {"flip_average": True},
+        {"image_size": 32}, {"flip_average": True}, {"pixel_mean": 0.2}, {"pixel_deviation": 0.1},
     ],
 )  # fmt: skip
 def test_every_setting_changes_training_even_under_the_same_seed(phantoms, monkeypatch, change):
@@ -147,4 +210,4 @@ def test_mixed_precision_trains_saves_and_resumes(phantoms, tmp_path, device):
     first.save(tmp_path)
     second.load(tmp_path)
     np.testing.assert_allclose(second.step().outputs, first.step().outputs, atol=0.05)
-    assert all(parameter.dtype == torch.float32 for parameter in second.active[1].model.parameters())
+    assert all(parameter.dtype == torch.float32 for parameter in second.learner.network.parameters())

@@ -1,36 +1,37 @@
-"""What the training loop needs to know about the thing that is being learnt."""
+"""What a trial needs to know about the exams and targets that it learns from."""
 
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import torch
 
 from kneetune.trainables.batches import TrainingSet
 from kneetune.trainables.device import Device
+from kneetune.trainables.models.network import Network
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One network on some held-out exams."""
+    """An evaluation is what one network gave on the exams that it held out."""
 
     values: np.ndarray  # (exams, outputs), NaN where there is none
     loss: float  # not finite if the network has diverged
-    slice_score: float | None = None
+    slice_score: float | None = None  # the objective over slices, where those are the samples
 
 
 class Task(Protocol):
-    width: int  # of the network's last layer
-    outputs: list[str]  # the names of what is recorded for each exam
-    fold: np.ndarray
-    usable: np.ndarray  # whether each exam may be trained or tuned on: never a test exam
+    """A task holds one trial's cached images and targets. Its arrays have a row for each exam of the run."""
 
-    def training_set(self, rows: np.ndarray) -> TrainingSet: ...
+    width: int  # units in the network's last layer
+    outputs: list[str]  # the names of the values that are recorded for each exam
+    fold: np.ndarray  # the fold that holds each exam out; negative where none does
+    usable: np.ndarray  # whether each exam may be trained or tuned on, which a test exam never is
 
-    def loss(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor: ...
+    def training_set(self, rows: np.ndarray) -> TrainingSet:
+        """Return the samples and targets of these exams."""
 
-    def evaluate(self, model: torch.nn.Module, fold: int, epoch: int, device: Device) -> Evaluation:
-        """On the usable exams of this fold."""
+    def evaluate(self, network: Network, fold: int, epoch: int, device: Device) -> Evaluation:
+        """Run a network on the usable exams of this fold."""
 
     def score(self, rows: np.ndarray, values: np.ndarray) -> float:
-        """The objective."""
+        """Return the objective of these exams, given their values from `evaluate`."""

@@ -1,4 +1,4 @@
-"""What a kind of task tells the code that trains and scores its networks."""
+"""What a kind of task tells the code that trains, probes and scores its networks."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,14 +6,26 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
+import torch
 
-from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.models.network import Network
+from kneetune.trainables.settings import Settings, TrialSpec
 from kneetune.trainables.tasks.task import Task
 
 
 class Training(Protocol):
+    """This is a kind's `training` part. Several kinds may share one class of network."""
+
+    network: type[Network]
+
     def task(self, spec: TrialSpec) -> Task:
         """Open the cached images and targets of one trial."""
+
+    def loss(self, settings: Settings, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """Return the mean loss of the network's outputs for a batch."""
+
+    def made_up_targets(self, settings: Settings, width: int, samples: int) -> np.ndarray:
+        """Return targets that `loss` accepts, to time a network whose last layer has `width` units."""
 
     def score(self, trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
         """Run saved weights on these exams, and return their outputs as `long_rows`. Several trials are fused."""

@@ -5,31 +5,51 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from kneetune.data.views import Views
+from kneetune.trainables.models.mrnet import MRNet
+from kneetune.trainables.models.network import Network
 from kneetune.trainables.results import long_rows
-from kneetune.trainables.settings import TrialSpec
-from kneetune.trainables.tasks.binary.predictor import Predictor
-from kneetune.trainables.tasks.binary.task import Classification, exam_probabilities, probabilities
+from kneetune.trainables.settings import Settings, TrialSpec
+from kneetune.trainables.tasks.binary.loss import weighted_loss
+from kneetune.trainables.tasks.binary.predictor import Predictor, exam_probabilities, probabilities
+from kneetune.trainables.tasks.binary.task import BinaryTask
 
 
 class BinaryTraining:
-    def task(self, spec: TrialSpec) -> Classification:
-        return Classification(spec)
+    """This is the `Training` of binary tasks: a classifier with one logit for each task."""
+
+    network: type[Network] = MRNet
+
+    def task(self, spec: TrialSpec) -> BinaryTask:
+        return BinaryTask(spec)
+
+    def loss(self, settings: Settings, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        return weighted_loss(outputs, targets)
+
+    def made_up_targets(self, settings: Settings, width: int, samples: int) -> np.ndarray:
+        return np.ones((samples, 2, width), np.float32)  # positives that weigh 1
 
     def score(self, trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
-        return _classify(*trials[0], rows, gpu)
+        """Return every replica's probabilities for these exams, and for their slices where those are the samples."""
+        ((spec, weights),) = trials  # classifiers are joined later, from their saved outputs
+        views = Views(spec.views)
+        by_replica = Predictor(spec.cell, spec.settings, weights, gpu).logits(views[row] for row in rows)
+        folds = len(by_replica) // spec.repeats
+        tables = []
+        for fold in range(folds):
+            by_repeat = by_replica[fold::folds]
+            values = np.array([exam_probabilities(logits) for logits in by_repeat])  # (repeats, exams, tasks)
+            tables.append(long_rows(rows, fold, spec.cell.tasks, values))
+            if spec.settings.by_slice:
+                tables.append(_slice_rows(rows, fold, spec.cell.tasks, by_repeat))
+        return pd.concat(tables, ignore_index=True)
 
 
-def _classify(spec: TrialSpec, weights: Path, rows: np.ndarray, gpu: bool) -> pd.DataFrame:
-    views, tasks = Views(spec.views), spec.cell.tasks
-    members = Predictor(spec.cell, spec.settings, weights, gpu).logits(views[row] for row in rows)
-    folds, tables = len(members) // spec.repeats, []
-    for fold in range(folds):
-        repeats = members[fold::folds]
-        tables.append(long_rows(rows, fold, tasks, np.array([exam_probabilities(member) for member in repeats])))
-        if spec.settings.by_slice:
-            values = probabilities(np.array([np.concatenate(member) for member in repeats]))
-            table = long_rows(np.repeat(rows, list(map(len, members[0]))), fold, tasks, values)
-            tables.append(table.assign(slice=table.groupby(["repeat", "row", "output"]).cumcount()))
-    return pd.concat(tables, ignore_index=True)
+def _slice_rows(rows: np.ndarray, fold: int, tasks: Sequence[str], by_repeat: list[list[np.ndarray]]) -> pd.DataFrame:
+    """Return each slice's probabilities as `long_rows`, with a column `slice` that numbers an exam's slices."""
+    values = probabilities(np.array([np.concatenate(logits) for logits in by_repeat]))  # (repeats, slices, tasks)
+    slices_an_exam = [len(logits) for logits in by_repeat[0]]
+    table = long_rows(np.repeat(rows, slices_an_exam), fold, tasks, values)
+    return table.assign(slice=table.groupby(["repeat", "row", "output"]).cumcount())

@@ -6,23 +6,12 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from kneetune.errors import UserError
+from kneetune.errors import DamagedFile, UserError
+from kneetune.trainables.device import Device
 from kneetune.trainables.models.backbones import Backbone, load_weights, store_weights
-from kneetune.trainables.models.mrnet import MRNet
-from kneetune.trainables.optimizers import learning_rate
-from kneetune.trainables.settings import Settings
-from kneetune.trainables.tasks.binary.task import weighted_loss, weighted_targets
-from tests.support import ONE_TRIAL, python, specs_for
-
-
-@pytest.mark.parametrize("pooling", ["logit_max", "feature_max", "attention"])
-@pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet", "test_vit", "vgg11", "alexnet"])
-def test_an_exams_result_does_not_depend_on_its_batch(backbone, pooling):
-    model = MRNet(Settings(backbone=backbone, pooling=pooling, image_size=32), outputs=2).eval()
-    exams = [torch.randint(256, (count, 1, 32, 32), dtype=torch.uint8) for count in (1, 4, 2)]
-    with torch.no_grad():
-        alone = torch.cat([model(exam, [len(exam)]) for exam in exams])
-        torch.testing.assert_close(model(torch.cat(exams), [1, 4, 2]), alone, atol=1e-5, rtol=1e-4)
+from kneetune.trainables.tasks.binary.loss import weighted_loss, weighted_targets
+from kneetune.trainables.trial import Trial
+from tests.support import ONE_TRIAL, ONE_UNET, UNET, python, specs_for
 
 
 def test_a_one_channel_stem_equals_a_repeated_image_under_the_supplied_weights(tmp_path):
@@ -44,7 +33,9 @@ def test_weights_that_cannot_be_had_are_an_error_that_says_how_to_supply_them(mo
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     code = """
-from kneetune.errors import UserError
+from kneetune.errors import DamagedFile, UserError
+from kneetune.trainables.trial import Trial
+from kneetune.trainables.device import Device
 from kneetune.trainables.models.backbones import store_weights
 try:
     store_weights("test_resnet", 32, 1, None)
@@ -76,18 +67,16 @@ def test_positives_are_weighted_by_the_training_rows_and_missing_labels_not_at_a
     assert float(weighted_loss(torch.zeros(6, 1), targets)) == pytest.approx(9 * math.log(2) / 6)
 
 
-def test_warm_up_and_cosine_match_their_closed_forms():
-    settings = Settings(lr=0.03, schedule="cosine", warmup_steps=5, epochs=3)
-    rates = [learning_rate(settings, 10, [1.0] * epoch, step) for epoch in range(3) for step in range(10)]
-    expected = [0.03 * (i + 1) / 5 for i in range(5)] + [0.015 * (1 + math.cos(math.pi * i / 25)) for i in range(25)]
-    assert rates == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_plateau_matches_pytorch(seed):
-    settings, losses = Settings(lr=1.0), np.random.default_rng(seed).random(25).tolist()
-    optimizer = torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))], lr=1.0)
-    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=3, factor=0.3)
-    for epoch, loss in enumerate(losses, start=1):
-        plateau.step(loss)
-        assert learning_rate(settings, 10, losses[:epoch], 0) == pytest.approx(optimizer.param_groups[0]["lr"])
+@pytest.mark.parametrize("entry", ["weights", "masks"])
+def test_a_trial_names_a_damaged_cache_entry_instead_of_training_on_it(entry, phantoms, volumes, tmp_path, monkeypatch):
+    monkeypatch.setenv("KNEETUNE_CACHE", str(tmp_path / "cache"))
+    if entry == "weights":
+        save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "start.safetensors")
+        (spec,) = specs_for(phantoms, *ONE_TRIAL, f"trial.pretrained={tmp_path / 'start.safetensors'}")
+        file = tmp_path / "cache" / spec.weights
+    else:
+        (spec,) = specs_for(volumes, *UNET, *ONE_UNET, "planes=[sagittal]")
+        file = tmp_path / "cache" / spec.masks / "0.npz"
+    file.write_bytes(file.read_bytes()[:-100] + b"x" * 100)
+    with pytest.raises(DamagedFile, match=getattr(spec, entry)):
+        Trial(spec, Device.find("float32", gpu=False)).step()

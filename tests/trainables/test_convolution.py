@@ -8,12 +8,9 @@ import pytest
 import timm
 import torch
 
-from kneetune.trainables import winograd
+from kneetune.trainables import convolution, winograd
 from kneetune.trainables.device import Device
-from kneetune.trainables.learner import Learner
 from kneetune.trainables.models.backbones import Backbone
-from kneetune.trainables.optimizers import make_optimizer
-from kneetune.trainables.settings import Settings
 
 CPU = Device("cpu", torch.float32)
 
@@ -37,6 +34,7 @@ def assert_same_convolution(layer, maps, device, tolerance):
 def test_winograd_equals_a_direct_convolution(seed, monkeypatch):
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
+    monkeypatch.setattr(convolution, "WINOGRAD_PAYS", True)
     monkeypatch.setattr(winograd, "CHUNK", 1)  # so that most batches are cut up
     images, rows, columns, inputs, outputs = random.integers([1, 1, 1, 32, 32], [12, 20, 20, 48, 48]).tolist()
     layer = torch.nn.Conv2d(inputs, outputs, 3, padding=1, bias=bool(seed % 2))
@@ -47,13 +45,16 @@ def test_winograd_equals_a_direct_convolution(seed, monkeypatch):
 @pytest.mark.parametrize(
     ("kernel", "stride", "shape"), [(3, 1, (2, 5)), (3, 2, (1, 1)), (3, 2, (9, 6)), (5, 1, (3, 3))]
 )
-def test_a_small_maps_convolution_equals_a_direct_one(dtype, tolerance, kernel, stride, shape):
+def test_a_small_maps_convolution_equals_a_direct_one(dtype, tolerance, kernel, stride, shape, monkeypatch):
+    monkeypatch.setattr(convolution, "WINOGRAD_PAYS", False)
     torch.manual_seed(0)
     layer = torch.nn.Conv2d(128, 40, kernel, stride, kernel // 2)
     assert_same_convolution(layer, torch.randn(4, 128, *shape), Device("cpu", dtype), tolerance)
 
 
-def test_a_resnet_gives_timms_own_features():
+@pytest.mark.parametrize("with_winograd", [False, True])
+def test_a_resnet_gives_timms_own_features(with_winograd, monkeypatch):
+    monkeypatch.setattr(convolution, "WINOGRAD_PAYS", with_winograd)
     torch.manual_seed(0)
     ours, theirs = (
         Backbone("resnet18", 75),
@@ -61,30 +62,24 @@ def test_a_resnet_gives_timms_own_features():
     )
     ours.net.load_state_dict(theirs.state_dict())
     images = torch.randn(4, 1, 75, 75)
-    torch.testing.assert_close(CPU.place(ours)(images), theirs(images), atol=5e-4, rtol=0)
+    with CPU.autocast():
+        found = CPU.place(ours)(images)
+    torch.testing.assert_close(found, theirs(images), atol=5e-4, rtol=0)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "sgd", "rmsprop"])
-def test_training_goes_on_from_moments_in_their_weights_shapes_as_a_plain_optimizer_does(optimizer):
-    """That is how version 0.2.0 saved them."""
-    torch.manual_seed(0)
-    settings = Settings(backbone="test_resnet", image_size=32, optimizer=optimizer, lr=1e-3)
-    learner, pixels = Learner(settings, 1, 1, None, CPU), torch.randint(256, (4, 1, 32, 32), dtype=torch.uint8)
-    model = copy.deepcopy(learner.model)
-    plain = make_optimizer(dict(model.named_parameters()), settings)
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+def test_the_other_ways_are_taken_only_during_a_forward_pass_on_a_cpu():
+    layer, maps = CPU.place(torch.nn.Conv2d(128, 8, 3, 2, 1)), torch.randn(2, 128, 1, 1)
 
-    def plain_step():
-        plain.zero_grad()
-        model(pixels, [2, 2]).square().sum().backward()
-        plain.step()
+    def is_plain():
+        return layer(maps).grad_fn.name() == "ConvolutionBackward0"
 
-    plain_step()
-    saved = {"model": model.state_dict(), "optimizer": plain.state_dict()}
-    learner.load_state_dict(learner.state_dict() | copy.deepcopy(saved))
-    for _ in range(2):
-        plain_step()
-        learner.update(learner.model(pixels, [2, 2]).square().sum(), settings.lr)
-    torch.testing.assert_close(learner.model.state_dict(), model.state_dict())
+    with CPU.autocast():
+        assert not is_plain()
+    assert is_plain()
+    with Device("cuda", torch.float32).autocast():
+        assert is_plain()
+    assert (type(layer), layer.stride) == (torch.nn.Conv2d, (2, 2))
 
 
 @pytest.mark.parametrize("size", [1, 2])

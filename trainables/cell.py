@@ -1,0 +1,48 @@
+"""A cell: the tasks that one network predicts, and the planes that it sees."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from kneetune.files import digest
+from kneetune.kinds import KINDS
+from kneetune.kinds.kind import TaskKind
+from kneetune.strict import Strict
+
+LONGEST_NAME = 80  # characters
+
+
+def _known_kind(name: str) -> str:
+    if name not in KINDS:
+        raise ValueError(f"should be one of {', '.join(KINDS)}")
+    return name
+
+
+class Cell(Strict):
+    """A cell says what one network sees and predicts. A search compares trials within each cell."""
+
+    tasks: tuple[str, ...] = Field(strict=False, min_length=1)
+    planes: tuple[str, ...] = Field(strict=False, min_length=1)
+    kind: Annotated[str, AfterValidator(_known_kind)]  # the name of its tasks' kind
+
+    @property
+    def task_kind(self) -> TaskKind:
+        return KINDS[self.kind]
+
+    @property
+    def task(self) -> str:
+        return "+".join(self.tasks)
+
+    @property
+    def plane(self) -> str:
+        return "+".join(self.planes)
+
+    @property
+    def name(self) -> str:
+        """Return `<task>-<plane>`, in a form that is safe as a file name and that no other cell has."""
+        plain = f"{self.task}-{self.plane}"
+        safe = "".join(letter if letter.isalnum() or letter in "+-_" else "_" for letter in plain)[:LONGEST_NAME]
+        unambiguous = safe == plain and safe[0].isalnum() and "-" not in self.task
+        if unambiguous:
+            return safe
+        return f"_{safe}_{digest(self.tasks, self.planes)[:6]}"
