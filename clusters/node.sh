@@ -17,7 +17,9 @@ shorten_temporary_folder() {
     local folder=${RAY_TMPDIR:-${TMPDIR:-/tmp}}
     if (( $(printf %s "$folder" | wc -c) > 26 )); then
         mkdir -p "$folder"
+        [[ ! -f .temporary-link ]] || rm -f "$(cat .temporary-link)"  # the last start's
         RAY_TMPDIR=$(mktemp -u /tmp/kneetune-XXXXXXXX)
+        echo "$RAY_TMPDIR" > .temporary-link
         ln -sT "$folder" "$RAY_TMPDIR"
         export RAY_TMPDIR TMPDIR=$RAY_TMPDIR
     fi

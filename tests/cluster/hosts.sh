@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Three hosts on a bridge that leads nowhere, and then a command:  hosts.sh FOLDER COMMAND ...
+# Make three hosts on a bridge that leads nowhere, then run a command:  hosts.sh FOLDER COMMAND ...
 # Run it in new network, mount and PID namespaces. Each host has its own of all three, and sees FOLDER/<host> as /mnt.
 set -euo pipefail
 work=$1
@@ -41,4 +41,5 @@ for entry in head:10 worker:11 laptop:20; do
     disown
 done
 cp "$work/key" "$work/laptop/home/.ssh/id_ed25519"
+trap 'cat "$work"/*/home/kneetune/.temporary-link | xargs rm -f' EXIT  # the hosts share this machine's /tmp
 "$@"

@@ -1,4 +1,4 @@
-"""A user's day with a cluster. It runs among the hosts of hosts.sh, and prints each step as it passes."""
+"""This script is a user's day with a cluster. It runs among the hosts of hosts.sh, and prints each step as it passes."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ from tests.support import ROOT, TINY
 WORK = Path(sys.argv[1])
 ADDRESSES = {"head": "192.0.2.10", "worker": "192.0.2.11", "laptop": "192.0.2.20"}
 CLONE = WORK / "laptop/home/clone"
-REMOTE = WORK / "head/home/kneetune-runs/runs/a"
+HEAD_RUN = WORK / "head/home/kneetune-runs/runs/a"
 KEYS = [key for key in TINY if not key.startswith(("resources", "trial.epochs"))]
 # A trial takes all of a node's CPUs, so each node runs one.
 SEARCH = shlex.join(["python", "search/run.py", "space=mine.yaml", "data=~/knees", "out=runs/a", *KEYS])
@@ -30,6 +30,7 @@ STARTED = time.monotonic()
 
 
 def start(host, command):
+    """Start a shell command on a host, in the clone if the host has one."""
     options = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR", "-i", WORK / "key"]
     script = f"export PATH={Path(sys.executable).parent}:$PATH; cd ~/clone 2>/dev/null; {command}"
     ssh = ["ssh", *options, f"root@{ADDRESSES[host]}", script]
@@ -72,18 +73,26 @@ def set_up():
         "tasks: [acl]\nvary: {augment_p: {low: 0, high: 1, step: 0.125}}\ntrial: {epochs: 6}"
     )
     write_phantoms(WORK / "head/home/knees", train=80, valid=20, size=24, slices=(2, 4))
-    stamp = hashlib.sha256(b"".join((ROOT / n).read_bytes() for n in ("pyproject.toml", "constraints.txt")) + b"\n")
+    requirements = (ROOT / "pyproject.toml").read_bytes() + (ROOT / "constraints.txt").read_bytes()
+    stamp = hashlib.sha256(requirements + b"\n")  # as node.sh notes it
     for host in ("head", "worker"):
-        (project := WORK / host / "home/kneetune").mkdir()
+        project = WORK / host / "home/kneetune"
+        project.mkdir()
         (project / ".venv").symlink_to(sys.prefix)
         (project / ".installed").write_text(f"{stamp.hexdigest()}  -\n")
     while any(start(host, "true").wait() for host in ADDRESSES):
         time.sleep(0.2)
 
 
+def start_search():
+    """Start the search on the laptop. Return the process to read from, and its pid on the laptop."""
+    search = start("laptop", f"echo pid $$; exec {SEARCH}")
+    return search, read_until(search, r"pid (\d+)")[1]
+
+
 def ask(dashboard, path, token=True):
-    """The dashboard's answer to the laptop."""
-    header = '-H "Authorization: Bearer $(cat ~/.ray/auth_token)"' * token
+    """Return the dashboard's answer to the laptop."""
+    header = '-H "Authorization: Bearer $(cat ~/.ray/auth_token)"' if token else ""
     return run("laptop", f"curl -s {header} '{dashboard}{path}'")
 
 
@@ -111,16 +120,16 @@ def imported_on(host):
     return (WORK / host / "imported").read_text()
 
 
-def main():
-    set_up()
+def launch():
     run("laptop", "ray up -y cluster.yaml")
     run("laptop", "rm -r $TMPDIR/ray $TMPDIR/ray-config-*")  # as a reboot does
     run("laptop", "ray up -y --no-restart cluster.yaml")
     change_the_code(CLONE)
     passed("ray up")
 
-    watching = start("laptop", f"echo pid $$; exec {SEARCH}")
-    pid = read_until(watching, r"pid (\d+)")[1]
+
+def watch_then_cancel():
+    watching, pid = start_search()
     dashboard = read_until(watching, r"nodes 192.0.2.10, 192.0.2.11. Dashboard: (\S+)")[1]
     assert "result" not in ask(dashboard, "/api/v0/tasks", token=False)
     assert "127.0.0.1:8265" in run("head", "ss -ltn 'sport = :8265'")
@@ -131,7 +140,7 @@ def main():
     log = ask(dashboard, f"/api/v0/logs/file?task_id={task['task_id']}")
     assert f"{task['name']}: epoch " in log, log
     hold_the_worker()
-    while not list(REMOTE.glob("trials/*/record.json")):
+    while not list(HEAD_RUN.glob("trials/*/record.json")):
         time.sleep(0.2)
     assert (WORK / "worker/home/kneetune/kneetune/search/run.py").is_file()
     assert "working_dir_files" in imported_on("head") and "working_dir_files" in imported_on("worker")
@@ -142,15 +151,16 @@ def main():
     assert "is cancelled" in run("laptop", "kneetune cancel runs/a")
     passed("the search outlived its laptop's process, gave its status, and was cancelled")
 
-    watching = start("laptop", f"echo pid $$; exec {SEARCH}")
-    pid = read_until(watching, r"pid (\d+)")[1]
+
+def resume_and_collect():
+    watching, pid = start_search()
     read_until(watching, "Resuming")
     hold_the_worker()
     run("laptop", f"kill -INT {pid}")
     read_until(watching, "Detached")
     watching = start("laptop", SEARCH)
     read_until(watching, "Attaching")
-    assert not (REMOTE / "summary.json").exists()
+    assert not (HEAD_RUN / "summary.json").exists()
     os.kill(int((WORK / "worker.pid").read_text()), signal.SIGKILL)
     output = watching.communicate(timeout=400)[0]
     assert watching.returncode == 0, output
@@ -162,6 +172,8 @@ def main():
     assert list((WORK / "worker/home/.cache/kneetune/views").iterdir())
     passed("attached again, lost the worker, and brought back a whole export")
 
+
+def work_on_the_head():
     small = shlex.join([*KEYS, "tasks=[acl]", "planes=[axial]", "trial.augment_p=0", "trial.epochs=1"])
     shutil.copytree(CLONE, WORK / "head/home/another", symlinks=True)
     output = run("head", f"python ~/another/search/run.py data=~/knees {small}")
@@ -175,6 +187,8 @@ def main():
     assert "cannot be reached" in run("laptop", SEARCH, code=2)
     passed("a search on the head; an impossible request and a silent head are errors")
 
+
+def take_down():
     run("laptop", "ray down -y cluster.yaml")
     assert "gcs_server" not in run("head", "ps -eo args")
     assert "on the cluster" not in run("laptop", "python search/run.py data=nowhere", code=2)
@@ -183,4 +197,10 @@ def main():
     passed("ray down; nothing was sent beyond the cluster")
 
 
-main()
+if __name__ == "__main__":
+    set_up()
+    launch()
+    watch_then_cancel()
+    resume_and_collect()
+    work_on_the_head()
+    take_down()

@@ -89,7 +89,7 @@ def _alive_nodes() -> dict[str, dict[str, Any]]:
 
 
 def _launchable_workers(config: ClusterConfig) -> list[Machine]:
-    workers = []
+    workers: list[Machine] = []
     for name, node_type in config["available_node_types"].items():
         if name != config["head_node_type"]:
             machine = _machine(node_type.get("resources", {}))
