@@ -1,4 +1,4 @@
-"""The one table of exams that every reader produces."""
+"""Every reader produces `Exams`: one table of exams, whose images are loaded on demand."""
 
 import shlex
 from collections import Counter
@@ -18,30 +18,26 @@ MAX_EXAMS = 200_000
 DEMO_MARKER = "KNEETUNE-DEMO.txt"
 
 
-def parse_side(text: str) -> Side | None:
-    word = text.strip().lower()
-    return "left" if word in ("l", "lt", "left") else "right" if word in ("r", "rt", "right") else None
-
-
 @dataclass(frozen=True)
 class Grid:
-    """How a stack's axes lie in the array that its file stores, and where that array lies in the scanner."""
+    """A grid says how a stack's axes lie in its file's array, and where that array lies in the scanner."""
 
-    axes: tuple[int, ...] = (0, 1, 2)  # the stored axis of each
-    flips: tuple[int, ...] = ()  # those that run backwards
+    axes: tuple[int, ...] = (0, 1, 2)  # the stored axis of each of the stack's
+    flips: tuple[int, ...] = ()  # the stack's axes that run against the stored ones
     geometry: tuple[tuple[float, ...], ...] | None = None  # origin, spacing and direction, as SimpleITK has them
 
     def to_stored(self, voxels: np.ndarray) -> np.ndarray:
-        """Any further axes stay last."""
+        """Turn a stack's voxels back to the axes of its file. Any further axes stay last."""
         return np.moveaxis(np.flip(voxels, self.flips), (0, 1, 2), self.axes)
 
     def to_stack(self, stored: np.ndarray) -> np.ndarray:
+        """Turn an array with the axes of the file to those of the stack."""
         return np.flip(stored.transpose(self.axes), self.flips)
 
 
 @dataclass(frozen=True)
 class Stack:
-    """One plane of one exam, as stored."""
+    """A stack is the slices of one plane of one exam, with their stored values."""
 
     voxels: np.ndarray  # (slices, rows, columns)
     spacing: tuple[float, ...] | None = None  # millimetres along those axes, where the format says
@@ -55,21 +51,23 @@ class Stack:
 
     @property
     def pixel_size(self) -> np.ndarray:
-        """Between rows and between columns; square where the format does not say."""
+        """The distance between rows and between columns. Pixels are square where the format does not say."""
         return np.array(self.spacing[1:] if self.spacing else (1, 1))
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where a stack comes from: a name for messages, and how to load it."""
+    """A source knows how to load a stack."""
 
-    name: str
+    name: str  # for messages
     load: Callable[[], Stack]
     stamp: Callable[[], object] | None = None  # a quick JSON value that changes whenever the stack may have
 
 
 @dataclass(frozen=True)
 class Exam:
+    """An exam is one knee at one time: a row of the table."""
+
     id: str
     images: dict[str, Source]  # by plane
     labels: dict[str, float] = field(default_factory=dict)  # 0 or 1 by task; missing labels are absent
@@ -81,18 +79,18 @@ class Exam:
 
 @dataclass(frozen=True)
 class Exams:
-    """A data set, in order of id whatever the order of its files or rows."""
+    """A data set holds its exams in order of id, whatever the order of its files or rows."""
 
     path: Path
     rows: list[Exam]
     planes: list[str]
     tasks: list[str]  # every column of 0s and 1s
-    # Columns that are no usable label, with the reason; and why, if so, `tasks=` is needed.
-    not_tasks: dict[str, str] = field(default_factory=dict)
-    unclear: str | None = None
+    not_tasks: dict[str, str] = field(default_factory=dict)  # the columns that are no usable label, with the reason
+    unclear: str | None = None  # why the user must name the tasks, if so
     problems: list[str] = field(default_factory=list)  # found in the table itself
     mask_names: dict[int, str] | None = None  # by value, where the layout declares them
     derived: str = ""  # what stands in place of the stored images, such as their masks
+    covariates: list[str] = field(default_factory=list)  # the tasks that are trained only if they are named
     stratify_by: list[str] | None = None  # the columns of labels and grades, where those are not just `tasks`
 
     def __post_init__(self) -> None:
@@ -100,8 +98,10 @@ class Exams:
             raise_if_any(self.problems or [f"{self.path}: holds no exams"])
         if len(self.rows) > MAX_EXAMS:
             raise UserError(f"{self.path}: holds {len(self.rows):,} exams; the limit is {MAX_EXAMS:,}")
-        repeated = [id for id, count in Counter(self.ids).items() if count > 1]
-        self.problems.extend(f"{self.path}: the exam id '{id}' appears more than once" for id in repeated)
+        for exam_id, count in Counter(self.ids).items():
+            problem = f"{self.path}: the exam id '{exam_id}' appears more than once"
+            if count > 1 and problem not in self.problems:
+                self.problems.append(problem)
         self.rows.sort(key=lambda exam: exam.id)
 
     def __len__(self) -> int:
@@ -117,42 +117,45 @@ class Exams:
         return (self.path / DEMO_MARKER).exists()
 
     def labels(self, tasks: Sequence[str]) -> np.ndarray:
-        """(exams, tasks), NaN where a label is missing."""
+        """Return (exams, tasks), with NaN where a label is missing."""
         values = [[exam.labels.get(task, np.nan) for task in tasks] for exam in self.rows]
         return np.array(values, dtype=np.float32)
 
     def strata(self) -> np.ndarray:
-        """(exams, columns). It depends neither on the chosen tasks nor on how grades are made binary."""
+        """Return (exams, columns) of what splits are stratified by: labels, and grades as they were given."""
         columns = self.tasks if self.stratify_by is None else self.stratify_by
         known = [exam.labels | exam.grades for exam in self.rows]
         return np.array([[values.get(column, np.nan) for column in columns] for values in known], dtype=np.float32)
 
+    @property
+    def findings(self) -> list[str]:
+        """The tasks that are no covariates. Only these are trained by default, or ever suggested."""
+        return [task for task in self.tasks if task not in self.covariates]
+
     def chosen_tasks(self, given: Sequence[str] | None) -> Sequence[str]:
-        """The tasks that were asked for, or else all, if it is clear which those are."""
-        if given is None and self.unclear and not self.tasks:
-            raise UserError(f"{self.path}: no column is a usable label: {self.unclear}")
+        """Return the tasks that were asked for, or else all findings, if it is clear which those are."""
         if given is None and self.unclear:
-            example = shlex.quote(f"tasks=[{self.tasks[0]}]")
+            if not self.findings:
+                raise UserError(f"{self.path}: no column is a usable label: {self.unclear}")
+            example = shlex.quote(f"tasks=[{','.join(self.findings)}]")
             raise UserError(f"{self.path}: {self.unclear}. Mend that, or name the labels to use, as in {example}")
-        return given or self.tasks
+        return given or self.findings
 
     def labelled(self, tasks: Sequence[str]) -> "Exams":
-        """The exams that have a label for at least one of these tasks."""
+        """Return the exams that have a label for at least one of these tasks."""
         return replace(self, rows=[exam for exam in self.rows if exam.labels.keys() & set(tasks)])
 
     def require(self, tasks: Sequence[str] = (), planes: Sequence[str] = ()) -> None:
-        problems = [
-            f"{self.path}: '{task}' cannot be a task: {self.not_tasks[task]}"
-            if task in self.not_tasks
-            else f"{self.path}: has no labels for the task '{task}'. {suggest(task, self.tasks)}"
-            if self.tasks
-            else f"{self.path}: has no labels for the task '{task}', or any other"
-            for task in tasks
-            if task not in self.tasks
-        ]
-        problems += [
-            f"{self.path}: has no plane '{plane}'. {suggest(plane, self.planes)}"
-            for plane in planes
-            if plane not in self.planes
-        ]
-        raise_if_any(problems)
+        """Raise a `UserError` that names each of these tasks and planes that the data lacks."""
+        problems = [self._why_lacking(task) for task in tasks if task not in self.tasks]
+        for plane in planes:
+            if plane not in self.planes:
+                problems.append(f"has no plane '{plane}'. {suggest(plane, self.planes)}")
+        raise_if_any([f"{self.path}: {problem}" for problem in problems])
+
+    def _why_lacking(self, task: str) -> str:
+        if task in self.not_tasks:
+            return f"'{task}' cannot be a task: {self.not_tasks[task]}"
+        if self.findings:
+            return f"has no labels for the task '{task}'. {suggest(task, self.findings)}"
+        return f"has no labels for the task '{task}', or any other"

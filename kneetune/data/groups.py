@@ -8,8 +8,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from kneetune.data.exams import Exams
 from kneetune.data.pseudonyms import PSEUDONYM
-from kneetune.data.sheets import plain_id
 from kneetune.data.survey import Facts, Survey
+from kneetune.data.values import plain_id
 
 
 def patients(exams: Exams, found: Survey) -> list[list[str]]:

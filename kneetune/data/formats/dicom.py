@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from kneetune.data.exams import Side, Stack, parse_side
+from kneetune.data.exams import Side, Stack
 from kneetune.data.formats import scans
 from kneetune.data.formats.arrays import check_size
+from kneetune.data.values import parse_side
 from kneetune.files import digest
 
 SUFFIXES = (".dcm", ".ima")

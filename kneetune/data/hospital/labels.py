@@ -3,97 +3,139 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from dateutil.parser import parse as parse_date
 
-from kneetune.data.exams import parse_side
+from kneetune.data.columns import is_covariate
 from kneetune.data.hospital.draft import UNKNOWN_SIDE, Knee
-from kneetune.data.sheets import Record, is_graded, parse_number, plain_id, read_records
+from kneetune.data.sheets import Row, Sheet, read_sheet
+from kneetune.data.values import grades_in, is_missing, parse_number, parse_side, plain_id
 from kneetune.errors import UserError, raise_if_any
 
-TAGS = {"study": "uid", "accession": "accession", "patient": "patient"}  # by column, the most exact first
+# The field of `Study` that each column is compared with, the most exact first. An `id` column may hold any of them.
+TAGS = {"study": "uid", "accession": "accession", "patient": "patient"}
+NARROWING = ("side", "date")  # the columns that tell one patient's exams apart
 
 
-def join_labels(sheet: Path, knees: Sequence[Knee]) -> tuple[list[str], list[str]]:
+@dataclass(frozen=True)
+class Match:
+    """A row that fits a knee."""
+
+    row: Row
+    is_sole: bool  # whether it fits no other knee
+
+
+def join_labels(path: Path, knees: Sequence[Knee]) -> tuple[list[str], list[str]]:
     """Give each knee the labels of the one row that fits it and no other knee.
 
     Returns the label columns, and remarks on the rows and columns that were not used.
     """
-    if not sheet.is_file():
-        raise UserError(f"labels: {sheet} does not exist")
-    records, problems = read_records(sheet, keys=[*TAGS, "id"])
-    raise_if_any(problems)
-    others = [name for name in records[0][1] if name not in (*TAGS, "id", "side", "date")]
-    columns = [name for name in others if is_graded(name, records)]
-    if not columns:
-        raise UserError(f"{sheet}: has no column of labels (0/1, no/yes) or grades (0-9)")
-    remarks = [f"{sheet}: '{name}' was not copied: {_why_not(name, records)}" for name in others if name not in columns]
+    if not path.is_file():
+        raise UserError(f"labels: {path} does not exist")
+    sheet = read_sheet(path, keys=[*TAGS, "id"])
+    raise_if_any(sheet.problems)
+    others = [column for column in sheet.columns if column not in (*TAGS, "id", *NARROWING)]
+    label_columns = [column for column in others if grades_in(sheet.cells(column)) and not is_covariate(column)]
+    if not label_columns:
+        raise UserError(f"{path}: has no column of labels (0/1, no/yes) or grades (0-9)")
 
-    key, by_key = _index(sheet, records, knees)
-    joined = [key, *(name for name in ("side", "date") if name in records[0][1])]
-    remarks.insert(0, f"{sheet}: rows were joined to exams by their {' and '.join(joined)} alone")
-    rows: dict[str, list[tuple[Record, bool]]] = defaultdict(list)
-    for line, cells in records:
-        fits = [knee for knee in by_key.get(plain_id(cells[key]), []) if _agrees(cells, knee)]
-        if not fits:
-            remarks.append(f"{sheet}, line {line}: fits no exam")
-        for knee in fits:
-            rows[knee.id].append(((line, cells), len(fits) == 1))
+    key, knees_by_key = _best_key(sheet, knees)
+    joined_by = [key, *(column for column in NARROWING if column in sheet.columns)]
+    remarks = [f"{path}: rows were joined to exams by their {' and '.join(joined_by)} alone"]
+    for column in others:
+        if column not in label_columns:
+            remarks.append(f"{path}: '{column}' was not copied: {_why_not_copied(sheet, column)}")
+
+    matches: dict[str, list[Match]] = defaultdict(list)  # by the knee's id
+    for row in sheet.rows:
+        named = knees_by_key.get(plain_id(row.cells[key]), [])
+        fitting = [knee for knee in named if _agrees(row, knee)]
+        if not fitting:
+            remarks.append(f"{path}, line {row.line}: fits no exam")
+        for knee in fitting:
+            matches[knee.id].append(Match(row, is_sole=len(fitting) == 1))
     for knee in knees:
-        found = rows[knee.id]
-        lines = ", ".join(str(line) for (line, _), _ in found)
-        answers = {tuple(str(parse_number(cells[name])) for name in columns) for (_, cells), _ in found}
-        if not found:
-            knee.notes.append("labels: no row of the sheet fits")
-        elif len(answers) > 1:
-            knee.notes.append(f"labels: left empty, as lines {lines} of the sheet fit and disagree")
-        elif not any(alone for _, alone in found):
-            knee.notes.append(f"labels: left empty, as line {lines} fits several exams; add a side or a date to it")
-        else:
-            (_, cells), _ = found[0]
-            knee.labels = {name: cells[name] for name in columns}
-            if knee.side is None and (side := parse_side(cells.get("side", ""))):
-                knee.side = side
-                knee.notes[knee.notes.index(UNKNOWN_SIDE)] = "side: taken from the sheet, as the headers give none"
-    return columns, remarks
+        _label(knee, matches[knee.id], label_columns)
+    return label_columns, remarks
 
 
-def _index(sheet: Path, records: list[Record], knees: Sequence[Knee]) -> tuple[str, dict[str, list[Knee]]]:
-    """The column that names the most exams, and the knees by that name. `id` may hold any of the tags."""
-    best: tuple[int, str, dict[str, list[Knee]]] = 0, "", {}
-    for column, tag in [*TAGS.items(), *(("id", tag) for tag in TAGS.values())]:
-        if column in records[0][1]:
-            by_key = defaultdict(list)
-            for knee in knees:
-                if value := getattr(knee.study, tag):
-                    by_key[plain_id(value)].append(knee)
-            if (matches := sum(plain_id(cells[column]) in by_key for _, cells in records)) > best[0]:
-                best = matches, column, by_key
-    if not best[0]:
-        raise UserError(f"{sheet}: no row names a PatientID, AccessionNumber or StudyInstanceUID of the export")
-    return best[1:]
+def _label(knee: Knee, matches: list[Match], columns: list[str]) -> None:
+    """Copy the labels of the rows that fit a knee, or note why that would be a guess."""
+    lines = ", ".join(str(match.row.line) for match in matches)
+    # As text, so that two missing labels are equal.
+    answers = {str([parse_number(match.row.cells[column]) for column in columns]) for match in matches}
+    if not matches:
+        knee.notes.append("labels: no row of the sheet fits")
+    elif len(answers) > 1:
+        knee.notes.append(f"labels: left empty, as lines {lines} of the sheet fit and disagree")
+    elif not any(match.is_sole for match in matches):
+        knee.notes.append(f"labels: left empty, as line {lines} fits several exams; add a side or a date to it")
+    else:
+        cells = matches[0].row.cells
+        knee.labels = {column: cells[column] for column in columns}
+        side = parse_side(cells.get("side", ""))
+        if side and knee.side is None:
+            knee.side = side
+            knee.notes[knee.notes.index(UNKNOWN_SIDE)] = "side: taken from the sheet, as the headers give none"
 
 
-def _agrees(cells: dict[str, str], knee: Knee) -> bool:
-    """Whether a row's patient, side and date, where it has them, are this knee's."""
-    side, patient, date = (cells.get(column, "") for column in ("side", "patient", "date"))
-    return not (
-        (side and knee.side and parse_side(side) != knee.side)
-        or (patient and knee.study.patient and plain_id(patient) != plain_id(knee.study.patient))
-        or (date and knee.study.date and knee.study.date not in _readings(date))
-    )
+def _best_key(sheet: Sheet, knees: Sequence[Knee]) -> tuple[str, dict[str, list[Knee]]]:
+    """Return the column that names the most exams, and the knees by their value for it."""
+    pairings = [*TAGS.items(), *(("id", tag) for tag in TAGS.values())]
+    best = None
+    most_named = 0
+    for column, tag in pairings:
+        if column not in sheet.columns:
+            continue
+        knees_by_key = _knees_by(tag, knees)
+        named = sum(plain_id(cell) in knees_by_key for cell in sheet.cells(column))
+        if named > most_named:
+            best = column, knees_by_key
+            most_named = named
+    if best is None:
+        raise UserError(f"{sheet.path}: no row names a PatientID, AccessionNumber or StudyInstanceUID of the export")
+    return best
+
+
+def _knees_by(tag: str, knees: Sequence[Knee]) -> dict[str, list[Knee]]:
+    found = defaultdict(list)
+    for knee in knees:
+        value = getattr(knee.study, tag)
+        if value:
+            found[plain_id(value)].append(knee)
+    return found
+
+
+def _agrees(row: Row, knee: Knee) -> bool:
+    """Tell whether a row's side, patient and date are this knee's, wherever both have one."""
+    side = row.cells.get("side")
+    if side and knee.side and parse_side(side) != knee.side:
+        return False
+    patient = row.cells.get("patient")
+    if patient and knee.study.patient and plain_id(patient) != plain_id(knee.study.patient):
+        return False
+    date = row.cells.get("date")
+    if date and knee.study.date:
+        return knee.study.date in _readings(date)
+    return True
 
 
 def _readings(date: str) -> set[str]:
-    """A date as DICOM writes it. 01/02/2024 has two readings, so it may fit two exams, and then labels neither."""
+    """Write a date as DICOM does. 01/02/2024 has two readings, so it may fit two exams, and then labels neither."""
+    starts_with_year = date[:4].isdigit()
     readings = set()
-    for day_first in (False, True):
+    for day_first in {False, not starts_with_year}:
         with suppress(ValueError, OverflowError):
-            readings.add(f"{parse_date(date, dayfirst=day_first and not date[:4].isdigit()):%Y%m%d}")
+            readings.add(parse_date(date, dayfirst=day_first).strftime("%Y%m%d"))
     return readings
 
 
-def _why_not(column: str, records: list[Record]) -> str:
-    line = next((line for line, cells in records if cells[column] and not is_graded(column, [(line, cells)])), None)
-    return f"line {line} holds no label or grade" if line else "it is empty"
+def _why_not_copied(sheet: Sheet, column: str) -> str:
+    if is_covariate(column):
+        return "it is a covariate"
+    for row in sheet.rows:
+        if not is_missing(row.cells[column]) and not grades_in([row.cells[column]]):
+            return f"line {row.line} holds no label or grade"
+    return "it is empty"

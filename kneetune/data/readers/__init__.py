@@ -1,4 +1,4 @@
-"""One reader per layout. `read_exams` picks it from what the path holds."""
+"""There is one reader for each layout of a data set. The layout is recognised from what the path holds."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,45 +8,46 @@ from kneetune.data.readers import decathlon, manifest, medmnist, mrnet
 from kneetune.data.sheets import SHEETS
 from kneetune.errors import UserError, raise_if_any
 
-TABLES = (*SHEETS, ".npz")
+DATA_FILES = (*SHEETS, ".npz")  # a folder that holds just one of these stands for it
 
 
 class UnknownLayout(UserError):
-    """A folder in none of the layouts. It may still be a DICOM export."""
+    """A folder is in none of the layouts. It may still be a DICOM export."""
 
 
 def read_exams(location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}) -> Exams:
-    """Like `read_table`, and an error if any row has a problem."""
+    """Read a data set's exams, and raise a `UserError` if any has a problem. The images stay on disk.
+
+    With `labels=False`, labels are not looked at. `positive_from` makes graded labels binary.
+    """
     exams = read_table(location, labels=labels, positive_from=positive_from)
     raise_if_any(exams.problems)
     return exams
 
 
 def read_table(location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}) -> Exams:
-    """A data set's table, with its problems noted in it; images stay on disk.
-
-    With `labels=False`, labels are not looked at. `positive_from` makes graded labels binary.
-    """
+    """Do what `read_exams` does, but leave the problems in `Exams.problems`, to be listed with those of the images."""
     path = Path(location).expanduser().absolute()
     if not path.exists():
         raise UserError(f"data: {path} does not exist")
     if path.name == decathlon.DESCRIPTION:
         path = path.parent
-    if path.is_dir() and not (path / decathlon.DESCRIPTION).exists() and not mrnet.recognises(path):
-        path = _only_table(path)
-    if path.is_file() and path.suffix.lower() in (*SHEETS, ".txt"):
-        return manifest.read(path, labels, positive_from)
     if path.is_dir():
-        return (
-            decathlon.read(path) if (path / decathlon.DESCRIPTION).exists() else mrnet.read(path, labels, positive_from)
-        )
+        if (path / decathlon.DESCRIPTION).exists():
+            return decathlon.read(path)
+        if mrnet.recognises(path):
+            return mrnet.read(path, labels, positive_from)
+        path = _only_data_file(path)
+    if path.suffix.lower() in (*SHEETS, ".txt"):
+        return manifest.read(path, labels, positive_from)
     if path.suffix.lower() == ".npz":
         return medmnist.read(path, labels)
     raise UserError(f"data: {path} is not a manifest (.csv, .xlsx), a MedMNIST file (.npz) or a folder")
 
 
-def _only_table(folder: Path) -> Path:
-    found = sorted(file for file in folder.glob("[!.~]*") if file.suffix.lower() in TABLES)
+def _only_data_file(folder: Path) -> Path:
+    visible = folder.glob("[!.~]*")  # Excel's lock files start with a tilde
+    found = sorted(file for file in visible if file.suffix.lower() in DATA_FILES and file.is_file())
     if len(found) > 1:
         names = ", ".join(file.name for file in found[:10])
         raise UserError(f"data: {folder} holds several tables ({names}); name the one to read")

@@ -1,113 +1,123 @@
-"""A manifest: a sheet with a row per exam, a column of paths per plane, and label columns."""
+"""A manifest is a sheet with a row per exam, a column of paths per plane, and columns of labels."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from kneetune.data.exams import PLANES, Exam, Exams, Source, parse_side
+from kneetune.data.exams import PLANES, Exam, Exams, Source
 from kneetune.data.formats import SUFFIXES, Library, Request
-from kneetune.data.sheets import (
-    COVARIATES,
-    MISSING,
-    SPLITS,
-    Record,
-    is_graded,
-    not_a_label,
-    parse_label,
-    parse_number,
-    read_records,
-)
+from kneetune.data.readers.label_columns import sort_columns
+from kneetune.data.readers.patient_column import find_patient_column, overlooked_patients
+from kneetune.data.sheets import Row, Sheet, read_sheet
+from kneetune.data.values import is_missing, parse_label, parse_number, parse_side, parse_split
 from kneetune.errors import UserError
 
 RESERVED = {"id", "patient", "split", "mask", "note"}
+VOLUME = "volume"  # the column whose images are resliced into all three planes
+PATHS_TRIED = 20  # of a column that may name folders
+MAX_PATH = 255
 
 
 def read(path: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
-    records, problems = read_records(path, keys=["id"])
-    columns = [name for name in records[0][1] if name not in RESERVED]
-    planes = [name for name in columns if _holds_images(name, records, path.parent)]
-    if not planes:
-        raise UserError(f"{path}: no column holds paths of images ({', '.join(SUFFIXES)}) or of folders")
-    if "volume" in planes and (twice := set(planes) & set(PLANES)):
-        raise UserError(f"{path}: 'volume' is cut into all three planes, so drop it or '{min(twice)}'")
+    """Read a manifest. Without `labels`, nothing that only training and scoring need can be a problem."""
+    sheet = read_sheet(path, keys=["id"])
+    image_columns = _image_columns(sheet)
+    others = [column for column in sheet.columns if column not in RESERVED and column not in image_columns]
 
-    others = [name for name in columns if name not in planes] if labels else []
-    not_tasks = {name: why for name in others if (why := _why_no_task(name, records, positive_from.get(name)))}
-    tasks = sorted(name for name in others if name not in not_tasks)
-    # A column of labels with one slip in it must not be dropped in silence, as free text and covariates are.
-    doubts = [
-        f"in '{name}', {reason}"
-        for name, reason in not_tasks.items()
-        if name not in COVARIATES and (not tasks or any(is_graded(name, [record]) for record in records))
-    ]
-    doubts += [f"'{name}' looks like a covariate" for name in tasks if name in COVARIATES - positive_from.keys()]
-    graded = [name for name in others if name in (*positive_from, "kl") and is_graded(name, records)]
-    stratify_by = sorted({*graded, *(name for name in tasks if name not in COVARIATES)})
+    patient_column = find_patient_column(sheet, others)
+    others = [column for column in others if column != patient_column]
+    label_columns = sort_columns(sheet, others if labels else [], positive_from)
+    problems = list(sheet.problems)
+    if labels:
+        unexplained = [column for column in others if column not in positive_from]
+        problems += overlooked_patients(sheet, unexplained, patient_column)
 
-    library, rows = Library(), []
-    for line, cells in records:
-        if wrong := _row_problem(cells, labels):
-            problems.append(f"{path}, line {line}: {wrong}")
+    library = Library()
+    exams = []
+    for row in sheet.rows:
+        cells = row.cells
+        patient = cells[patient_column] if patient_column else None
+        problem = _row_problem(row, patient, labels)
+        if problem:
+            problems.append(f"{path}, line {row.line}: {problem}")
             continue
-        given = {task: parse_label(cells[task], positive_from.get(task)) for task in tasks}
-        rows.append(
-            Exam(
-                id=cells["id"],
-                images=_sources(library, path.parent, cells, planes),
-                labels={task: label for task, label in given.items() if label is not None},
-                patient=cells.get("patient", "").lower() or None,
-                split=SPLITS.get(cells.get("split", "").lower()),
-                grades={name: parse_number(cells[name]) for name in graded},
-                mask=_path(path.parent, cells.get("mask", "")),
-            )
+        given = {task: parse_label(cells[task], positive_from.get(task)) for task in label_columns.tasks}
+        exam = Exam(
+            id=cells["id"],
+            images=_sources(library, path.parent, row, image_columns),
+            labels={task: label for task, label in given.items() if label is not None},
+            patient=patient.lower() if patient else None,
+            split=parse_split(cells.get("split", "")),
+            grades={column: parse_number(cells[column]) for column in label_columns.grades},
+            mask=_path(path.parent, cells.get("mask", "")),
         )
-    found = sorted(plane for name in planes for plane in (PLANES if name == "volume" else [name]))
-    return Exams(path, rows, found, tasks, not_tasks, "; ".join(doubts) or None, problems, stratify_by=stratify_by)
+        exams.append(exam)
+
+    return Exams(
+        path,
+        exams,
+        planes=sorted(plane for column in image_columns for plane in _planes_of(column)),
+        tasks=label_columns.tasks,
+        not_tasks=label_columns.not_tasks,
+        unclear="; ".join(label_columns.doubts) or None,
+        problems=problems,
+        covariates=label_columns.covariates,
+        stratify_by=label_columns.stratify_by,
+    )
 
 
-def _path(folder: Path, text: str) -> Path | None:
-    return None if text.lower() in MISSING else folder / text.replace("\\", "/")
+def _image_columns(sheet: Sheet) -> list[str]:
+    columns = [column for column in sheet.columns if column not in RESERVED and _holds_images(sheet, column)]
+    if not columns:
+        raise UserError(f"{sheet.path}: no column holds paths of images ({', '.join(SUFFIXES)}) or of folders")
+    named_planes = set(columns) & set(PLANES)
+    if VOLUME in columns and named_planes:
+        raise UserError(f"{sheet.path}: 'volume' is cut into all three planes, so drop it or '{min(named_planes)}'")
+    return columns
 
 
-def _holds_images(column: str, records: list[Record], folder: Path) -> bool:
-    values = [cells[column].replace("\\", "/") for _, cells in records if cells[column]]
-    if column in (*PLANES, "volume") or any(value.lower().endswith(SUFFIXES) for value in values):
-        return bool(values)
-    # A label such as `1` may also be the name of a folder, so a path needs a slash.
-    places = [value.rpartition("#")[0] or value for value in values[:20] if "/" in value and len(value) < 255]
-    return any((folder / place).exists() for place in places)
+def _holds_images(sheet: Sheet, column: str) -> bool:
+    cells = [cell.replace("\\", "/") for cell in sheet.cells(column) if cell]
+    if column in (*PLANES, VOLUME):
+        return bool(cells)
+    if any(cell.lower().endswith(SUFFIXES) for cell in cells):
+        return True
+    for cell in cells[:PATHS_TRIED]:
+        folder = cell.rpartition("#")[0] or cell  # a series' key may follow it
+        # A label such as `1` may also be the name of a folder, so a path needs a slash.
+        if "/" in cell and len(cell) < MAX_PATH and (sheet.path.parent / folder).exists():
+            return True
+    return False
 
 
-def _why_no_task(column: str, records: list[Record], positive_from: float | None) -> str | None:
-    found, bad = set(), []
-    for line, cells in records:
-        try:
-            found.add(parse_label(cells[column], positive_from))
-        except ValueError:
-            bad.append((line, cells[column]))
-    if not bad:
-        return "every cell is empty" if found == {None} else None
-    if positive_from is not None:
-        return f"line {bad[0][0]} has '{bad[0][1]}', which is no grade"
-    if is_graded(column, records) and 10 * len(bad) > len(records):  # a stray 2 is a slip, not a grade
-        return f"it holds grades; {shlex.quote(f'positive_from.{column}=2')} would make 2 and above positive"
-    return not_a_label(bad)
+def _planes_of(column: str) -> tuple[str, ...]:
+    return PLANES if column == VOLUME else (column,)
 
 
-def _row_problem(cells: dict[str, str], labels: bool) -> str | None:
-    if not cells["id"]:
+def _row_problem(row: Row, patient: str | None, labels: bool) -> str | None:
+    """Say what is wrong with a row, if anything. `patient` is None where the sheet names no patients."""
+    if not row.cells["id"]:
         return "the id is empty"
-    if labels and cells.get("patient", "-").lower() in MISSING:
+    if not labels:
+        return None
+    if patient is not None and is_missing(patient):
         return "the patient is empty; fill it in, so that no patient can end up in two splits"
-    if labels and cells.get("split") and cells["split"].lower() not in SPLITS:
-        return f"the split is '{cells['split']}'; use train, tuning (or val) or test"
+    split = row.cells.get("split")
+    if split and not parse_split(split):
+        return f"the split is '{split}'; use train, tuning (or val) or test"
     return None
 
 
-def _sources(library: Library, folder: Path, cells: dict[str, str], columns: list[str]) -> dict[str, Source]:
-    side, sources = parse_side(cells.get("side", "")), {}
+def _sources(library: Library, folder: Path, row: Row, columns: list[str]) -> dict[str, Source]:
+    """Return a row's images by plane. An empty cell gives none."""
+    side = parse_side(row.cells.get("side", ""))
+    sources = {}
     for column in columns:
-        if path := _path(folder, cells[column]):
-            for plane in PLANES if column == "volume" else [column]:
-                sources[plane] = library.source(path, Request(plane, column == "volume", side))
+        path = _path(folder, row.cells[column])
+        if path:
+            for plane in _planes_of(column):
+                sources[plane] = library.source(path, Request(plane, reslice=column == VOLUME, side=side))
     return sources
+
+
+def _path(folder: Path, cell: str) -> Path | None:
+    return None if is_missing(cell) else folder / cell.replace("\\", "/")

@@ -1,13 +1,12 @@
-"""A MedMNIST `.npz`: `train_images`, `train_labels`, and the same for `val` and `test`."""
+"""A MedMNIST `.npz` holds `train_images`, `train_labels`, and the same for `val` and `test`."""
 
 import zipfile
 import zlib
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from kneetune.data.exams import PLANES, Exam, Exams, Split
+from kneetune.data.exams import PLANES, Exam, Exams, Source, Split
 from kneetune.data.formats.arrays import array_source
 from kneetune.errors import UserError
 
@@ -17,24 +16,35 @@ MAX_CLASSES = 100
 
 
 def read(path: Path, labels: bool) -> Exams:
+    """Read the whole file into memory."""
     arrays = _arrays(path)
     images = {part: arrays[f"{part}_images"] for part in PARTS if f"{part}_images" in arrays}
     if not images:
         raise UserError(f"{path}: has no train_images, val_images or test_images")
-    tables = {part: _table(path, arrays, part) for part in images if labels}
-    tasks, tables = _as_tasks(path, tables)
+    tasks: list[str] = []
+    tables: dict[str, np.ndarray] = {}  # (exams, tasks) by part
+    if labels:
+        tasks, tables = _as_tasks(path, {part: _label_table(path, arrays, part) for part in images})
+
     rows = []
     for part, array in images.items():
         if array.ndim not in (3, 4):
             raise UserError(f"{path}: {part}_images has shape {array.shape}; expected images or volumes")
-        volumes = array.ndim == 4 and array.shape[-1] != 3
-        reslicing: dict[str, str | None] = {plane: plane for plane in PLANES} if volumes else {"image": None}
-        for index in range(len(array)):
-            name, voxels = f"{path}: {part}_images[{index}]", partial(_grey, array, index)
+        for index, image in enumerate(array):
+            sources = _sources(f"{path}: {part}_images[{index}]", image)
             known = dict(zip(tasks, tables[part][index].tolist(), strict=True)) if labels else {}
-            sources = {plane: array_source(name, voxels, cut) for plane, cut in reslicing.items()}
             rows.append(Exam(f"{part}-{index:06d}", sources, known, split=PARTS[part]))
-    return Exams(path, rows, sorted({plane for exam in rows for plane in exam.images}), tasks)
+    planes = sorted({plane for exam in rows for plane in exam.images})
+    return Exams(path, rows, planes, tasks)
+
+
+def _sources(name: str, image: np.ndarray) -> dict[str, Source]:
+    """Return an exam's images by plane: three of a volume, and one of a grey or a colour picture."""
+    if image.ndim == 2:
+        return {"image": array_source(name, lambda: image, None)}
+    if image.shape[-1] == 3:
+        return {"image": array_source(name, lambda: image.mean(axis=-1, dtype=np.float32), None)}
+    return {plane: array_source(name, lambda: image, plane) for plane in PLANES}
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
@@ -49,27 +59,25 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         raise UserError(f"{path}: is truncated, or not a NumPy .npz of numbers ({error})") from error
 
 
-def _grey(array: np.ndarray, index: int) -> np.ndarray:
-    image = array[index]
-    return image.mean(axis=-1, dtype=np.float32) if image.ndim == 3 and image.shape[-1] == 3 else image
-
-
-def _table(path: Path, arrays: dict[str, np.ndarray], part: str) -> np.ndarray:
-    table, count = arrays.get(f"{part}_labels"), len(arrays[f"{part}_images"])
+def _label_table(path: Path, arrays: dict[str, np.ndarray], part: str) -> np.ndarray:
+    """Return one part's labels as (exams, columns)."""
+    table = arrays.get(f"{part}_labels")
+    count = len(arrays[f"{part}_images"])
     if table is None or table.ndim not in (1, 2) or len(table) != count:
         raise UserError(f"{path}: {part}_labels must have a row for each of the {count} {part}_images")
-    return (table if table.ndim == 2 else table[:, None]).astype(float)
+    if table.ndim == 1:
+        table = table[:, None]
+    return table.astype(float)
 
 
 def _as_tasks(path: Path, tables: dict[str, np.ndarray]) -> tuple[list[str], dict[str, np.ndarray]]:
-    """Binary columns are tasks as they are. One column of classes gives a one-against-rest task each."""
-    if not tables:
-        return [], {}
+    """Name the tasks. Binary columns are tasks as they are; one column of classes gives a task for each class."""
     widths = {table.shape[1] for table in tables.values()}
     values = np.unique(np.concatenate([table.ravel() for table in tables.values()]))
     if len(widths) == 1 and np.isin(values, (0, 1)).all():
         (width,) = widths
-        return ["label"] if width == 1 else [f"label_{column}" for column in range(width)], tables
+        names = ["label"] if width == 1 else [f"label_{column}" for column in range(width)]
+        return names, tables
     if widths == {1} and np.isin(values, range(MAX_CLASSES)).all():
         one_hot = {part: (table == values).astype(float) for part, table in tables.items()}
         return [f"class_{value:.0f}" for value in values], one_hot
