@@ -1,4 +1,4 @@
-"""This script is a user's day with a cluster. It runs among the hosts of hosts.sh, and prints each step as it passes."""
+"""This is a user's day with a cluster. It runs among the hosts of hosts.sh, and prints each step as it passes."""
 
 import hashlib
 import json
