@@ -1,6 +1,7 @@
 """The course of a run, shared by `search` and `train`: plan, trials, outputs of the kept weights, selection."""
 
 import math
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -8,21 +9,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import yaml
-
 from kneetune.errors import UserError
 from kneetune.events import emit
 from kneetune.export.write import copy_segmenter
-from kneetune.files import digest
 from kneetune.report.console import counted, say
 from kneetune.report.plan import show_plan
 from kneetune.report.progress import Progress
 from kneetune.report.results import show_failures, show_results
+from kneetune.runs import layout
 from kneetune.runs.cancel import cancellable
 from kneetune.runs.curves import Curves
 from kneetune.runs.description import Description
-from kneetune.runs.folder import CONFIG, RunFolder
+from kneetune.runs.folder import RunFolder
 from kneetune.runs.mirror import Mirror
+from kneetune.runs.mirroring import gather_weights, prepare_trials, push_outputs
+from kneetune.runs.storage import Storage
 from kneetune.runs.tables import write_splits_table
 from kneetune.search.conclude import conclude
 from kneetune.search.execution.in_process import Workers
@@ -31,28 +32,27 @@ from kneetune.search.planning.cost import Clock, Disk, timed_workloads
 from kneetune.search.planning.identity import default_folder, describe, exam_table
 from kneetune.search.planning.inputs import Inputs
 from kneetune.search.planning.plan import Plan, effect_of
-from kneetune.search.scheduling.dispatcher import Course, Dispatcher
+from kneetune.search.scheduling.course import Course
+from kneetune.search.scheduling.dispatcher import Dispatcher
 from kneetune.search.scoring import save_outputs
 from kneetune.trainables.probe import pace
 
 
 def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
-    """A budget counts from `started`, on the monotonic clock. Returns the exit code."""
-    config, description = plan.config, describe(plan)
+    """Carry out a plan, and return the exit code. A budget counts from `started`, on the monotonic clock."""
+    config = plan.config
     deadline = (started or time.monotonic()) + (config.budget or math.inf)
-    folder = _open(config.out or default_folder(description), description, workers)
-    fitted = _fitted_before(folder)
+    description = describe(plan)
+    folder = _open(config.out or default_folder(description), description, workers.storage)
+
     share, clock = _measure(plan, workers)
-    if fitted is None and clock and config.fit_budget and config.budget:
-        fitted = clock.fitted_epochs()
-    if fitted:
-        plan, description = (
-            replace(plan, fitted_epochs=fitted),
-            description.model_copy(update={"fitted_epochs": fitted}),
-        )
-        clock = clock and replace(clock, plan=plan)
+    fitted_epochs = _fit_epochs(plan, folder, clock)
+    if fitted_epochs:
+        plan = replace(plan, fitted_epochs=fitted_epochs)
+        description = description.model_copy(update={"fitted_epochs": fitted_epochs})
+        clock = replace(clock, plan=plan) if clock else None
     disk = Disk.of(plan, share.slots)
-    open_cells = _open_cells(folder, disk, config.resources.max_disk)
+    open_cells = disk.open_cells(min(_room_for_checkpoints(folder), config.resources.max_disk or math.inf))
     show_plan(plan, share, clock, folder.path, disk.peak(open_cells or None))
     if 0 < open_cells < len(plan.cells):
         say(f"The disk holds the paused trials of only {open_cells} of {len(plan.cells)} cells, so cells take turns.")
@@ -60,79 +60,106 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
         say("This was a dry run: nothing was trained.")
         return 0
     emit("folder", path=str(folder.path))
-    inputs, demo_data = Inputs(plan, workers.storage), plan.cohort.exams.path if description.demo else None
+
+    inputs = Inputs(plan, workers.storage)
     inputs.prepare()
     workers.check(inputs.entries)
+    demo_data = plan.cohort.exams.path if description.demo else None
     with folder.locked(), cancellable(folder.path):
         _begin(folder, description, plan)
         course = replace(_course(plan, inputs, folder, clock), deadline=deadline, open_cells=open_cells)
         dispatcher = Dispatcher(folder, course)
         _train(dispatcher, workers, share, disk)
+        gather_weights(folder)
         failed = show_failures(list(dispatcher.records.values()))
         save_outputs(folder, inputs, workers, share)
         summary = conclude([folder], folder.path, combinations=False, demo_data=demo_data)
         if folder.mirror:
-            folder.mirror.push(folder.path)
+            push_outputs(folder, folder.mirror, exported_files(folder.path / layout.EXPORT))
     emit("concluded")
+
     show_results(summary, folder.path, demo_data)
-    if left := sum(record.live for cell in dispatcher.cells.values() for record in cell):
-        say(f"The budget ended with {counted(left, 'trial')} unfinished. The same command goes on.")
-    return int(failed or bool(summary.search.cells_without_winner))
+    unfinished = sum(record.live for records in dispatcher.cells.values() for record in records)
+    if unfinished:
+        say(f"The budget ended with {counted(unfinished, 'trial')} unfinished. The same command goes on.")
+    return 1 if failed or summary.search.cells_without_winner else 0
 
 
-def _open(path: str, description: Description, workers: Workers) -> RunFolder:
+def exported_files(export: Path) -> list[Path]:
+    """List an export's own files, without what the user has put beside them."""
+    files = [export / "schema.json", export / "ensemble.yaml", *export.glob("roi/*")]
+    for file in files:
+        if file.suffix == ".yaml" and file.parent == export:
+            files += [export / name for name in re.findall(r" (?:model|file): '?([^'\n]+)", file.read_text())]
+    return list(dict.fromkeys(files))
+
+
+def _open(path: str, description: Description, storage: Storage | None) -> RunFolder:
+    """Check that the run may use its folder and its storage. Nothing is left in either."""
     folder = RunFolder(path)
     folder.admit(description)
     folder.refuse_if_busy()
-    if workers.storage:
-        if Path(workers.storage.address).is_relative_to(folder.path):
-            raise UserError(
-                f"storage: {workers.storage.address} will hold a copy of the run folder, so it cannot lie in it"
-            )
-        workers.storage.delete(workers.storage.check())
-        name = f"{folder.path.name}-{digest(description.identity, str(folder.path))[:8]}"
-        folder.mirror = Mirror(folder.path, workers.storage, name)
+    if storage:
+        if Path(storage.address).is_relative_to(folder.path):
+            raise UserError(f"storage: {storage.address} will hold a copy of the run folder, so it cannot lie in it")
+        storage.delete(storage.check())
+        folder.mirror = Mirror.of(folder.path, description, storage)
     return folder
 
 
-def _fitted_before(folder: RunFolder) -> dict[str, int] | None:
-    """The epochs that an earlier start settled on. A larger budget then adds trials of the same length."""
-    if folder.has_trained():
-        return folder.description.fitted_epochs
-    mirrored = folder.mirror and folder.mirror.read(CONFIG)
-    return yaml.safe_load(mirrored).get("fitted_epochs") if mirrored else None
-
-
 def _measure(plan: Plan, workers: Workers) -> tuple[Share, Clock | None]:
-    """Time each network on a worker, where anything depends on that."""
-    config, machines = plan.config, workers.machines()
-    sharing = partial(share_out, machines, config.resources, workers.at_once(plan.count), plan.trial_memory)
-    share = sharing()
-    packing = share.gpus and config.resources.gpus is None and workers.at_once(plan.count) > 1
-    if not (packing or config.dry_run or (config.budget and (config.fit_budget or plan.sampled))):
+    """Share out the resources. Where that or anything else depends on it, first time each network on a worker."""
+    config = plan.config
+    at_once = workers.at_once(plan.count)
+    share_for = partial(share_out, workers.machines(), config.resources, at_once, plan.trial_memory)
+    share = share_for()
+    packs_gpus = share.gpus > 0 and config.resources.gpus is None and at_once > 1
+    fits_a_budget = config.budget and (config.fit_budget or plan.sampled)
+    if not (packs_gpus or fits_a_budget or config.dry_run):
         return share, None
     say("Timing a few steps of each network.")
-    works = timed_workloads(plan)
-    paces = list(workers.map(pace, [(work, share.gpus > 0) for work in works], replace(share, slots=1)))
-    share = sharing(max(found.gpu_share for found in paces) or 1)
-    return share, Clock(plan, {work.network: found for work, found in zip(works, paces, strict=True)}, share.slots)
+    workloads = timed_workloads(plan)
+    jobs = [(workload, share.gpus > 0) for workload in workloads]
+    paces = list(workers.map(pace, jobs, replace(share, slots=1)))
+    share = share_for(gpu_need=max(found.gpu_share for found in paces) or 1)
+    by_network = {workload.network: found for workload, found in zip(workloads, paces, strict=True)}
+    return share, Clock(plan, by_network, share.slots)
 
 
-def _open_cells(folder: RunFolder, disk: Disk, max_disk: int | None) -> int:
-    held = sum(file.stat().st_size for file in folder.path.glob("trials/*/epoch-*/*"))
-    existing = next(path for path in (folder.path, *folder.path.parents) if path.exists())
-    return disk.open_cells(min(shutil.disk_usage(existing).free + held, max_disk or 2**62))
+def _fit_epochs(plan: Plan, folder: RunFolder, clock: Clock | None) -> dict[str, int]:
+    """Return each cell's epochs, if they are fitted to the budget.
+
+    The first start settles them, so that a larger budget adds trials of the same length.
+    """
+    if folder.has_trained():
+        return folder.description.fitted_epochs
+    mirrored = folder.mirror.description() if folder.mirror else None
+    if mirrored:
+        return mirrored.fitted_epochs
+    if clock and plan.config.fit_budget and plan.config.budget:
+        return clock.fitted_epochs()
+    return {}
+
+
+def _room_for_checkpoints(folder: RunFolder) -> float:
+    """Return the bytes that the run's checkpoints may take where they are written: those free, and those they hold."""
+    if folder.mirror and not folder.mirror.storage.shared_folder:
+        return math.inf
+    root = Path(folder.mirror.address) if folder.mirror else folder.path
+    held = sum(file.stat().st_size for file in root.glob(f"{layout.CHECKPOINTS}/*"))
+    existing = next(path for path in (root, *root.parents) if path.exists())
+    return shutil.disk_usage(existing).free + held
 
 
 def _begin(folder: RunFolder, description: Description, plan: Plan) -> None:
+    """Write what the run is, and gather what earlier starts have trained."""
     folder.begin(description, exam_table(plan.cohort))
     write_splits_table(folder)
     if plan.cohort.segmenter:
         copy_segmenter(plan.cohort.segmenter, folder.path)
-    if folder.mirror:
-        if count := folder.mirror.pull():
-            say(f"Brought back {count} trials from {folder.mirror.storage.address}.")
-        folder.mirror.push(folder.path)
+    brought_back = prepare_trials(folder)
+    if brought_back and folder.mirror:
+        say(f"Brought back {counted(brought_back, 'trial')} from {folder.mirror.storage.address}.")
 
 
 def _course(plan: Plan, inputs: Inputs, folder: RunFolder, clock: Clock | None) -> Course:
@@ -144,13 +171,18 @@ def _course(plan: Plan, inputs: Inputs, folder: RunFolder, clock: Clock | None) 
     )
     if not plan.sampled:
         return course
-    from kneetune.search.scheduling.journal import Journal  # a grid does not wait for Optuna's import
+    # These are imported late, so that a grid does not wait for Optuna.
+    from kneetune.search.scheduling.journal import Journal
     from kneetune.search.scheduling.sampler import Sampler
 
-    fits = {"fits": clock.fits} if clock and plan.config.budget else {}
     samplers = {
         cell: Sampler(
-            part.space, (plan.config.seed, cell.name), plan.sampled, partial(plan.record, cell), effect_of, **fits
+            space=part.space,
+            seed=(plan.config.seed, cell.name),
+            limit=plan.sampled,
+            record_of=partial(plan.record, cell),
+            effect_of=effect_of,
+            fits=clock.fits if clock and plan.config.budget else None,
         )
         for cell, part in plan.cells.items()
     }
@@ -159,20 +191,28 @@ def _course(plan: Plan, inputs: Inputs, folder: RunFolder, clock: Clock | None) 
 
 
 def _train(dispatcher: Dispatcher, workers: Workers, share: Share, disk: Disk) -> None:
+    """Train what is left, and leave the records written however that ends."""
+    records = dispatcher.records.values()
     try:
-        if done := sum(len(record.epochs) for record in dispatcher.records.values()):
-            say(f"Resuming: {done} epochs are already recorded.")
-        if dispatcher.course.open_cells == 0 and any(record.live for record in dispatcher.records.values()):
-            raise UserError(
-                f"out: {dispatcher.folder.path} needs about {disk.peak(1) / 1e9:.2g} GB for checkpoints, which is more "
-                "than its disk has free, or than resources.max_disk allows"
-            )
+        recorded = sum(len(record.epochs) for record in records)
+        if recorded:
+            say(f"Resuming: {recorded} epochs are already recorded.")
+        if dispatcher.course.open_cells == 0 and any(record.live for record in records):
+            raise _too_little_disk(dispatcher.folder, disk)
         if not dispatcher.finished:
             workers.start()
             with Progress(dispatcher, share.slots) as progress:
                 workers.train(dispatcher, share, progress.refresh)
     except BaseException:
-        with suppress(OSError):  # the first error is the one to tell
+        with suppress(OSError, UserError):  # the first error is the one to tell
             dispatcher.close()
         raise
     dispatcher.close()
+
+
+def _too_little_disk(folder: RunFolder, disk: Disk) -> UserError:
+    place = f"storage: {folder.mirror.storage.address}" if folder.mirror else f"out: {folder.path}"
+    return UserError(
+        f"{place} needs about {disk.peak(1) / 1e9:.2g} GB for checkpoints, which is more than its disk has free, "
+        "or than resources.max_disk allows"
+    )

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import os
+import re
 import signal
 import sys
 
@@ -10,12 +11,14 @@ from tests.support import TINY, epochs_of, summary_of, trials_of
 
 # The function to die in, before it runs, and at which call.
 MOMENTS = {
-    "mid-checkpoint": ("kneetune.runs.folder", "link_or_copy", 4),
-    "between checkpoint and record": ("kneetune.runs.folder", "RunFolder.save", 4),
-    "before a deletion": ("kneetune.runs.folder", "remove", 3),
+    "mid-checkpoint": ("kneetune.runs.checkpoints", "sync", 2),
+    "between checkpoint and commit": ("kneetune.search.scheduling.dispatcher", "Dispatcher.commit", 2),
+    "between outputs and record": ("kneetune.runs.ledger", "RunFolder.write_record", 3),
+    "before a deletion": ("kneetune.runs.ledger", "remove", 2),
     "between folds": ("kneetune.trainables.trial", "Trial._advance", 4),
     "mid-export": ("kneetune.export.write", "write_yaml", 2),
 }
+IN_A_WORKER = ("mid-checkpoint", "between folds")  # on Ray, the driver never comes to these
 
 
 def arguments(data, out):
@@ -29,7 +32,8 @@ def arguments(data, out):
 def outcome(run):
     summary = summary_of(run)
     weights = [file.read_bytes() for file in sorted(run.glob("export/*.safetensors"))]
-    kept = sorted(str(file.relative_to(run)) for file in run.glob("trials/*/*/*"))
+    # A checkpoint's name ends in a random token.
+    kept = sorted(re.sub(r"-\w+/", "/", str(file.relative_to(run))) for file in run.glob("trials/*/[!.]*/*"))
     return summary, trials_of(run).to_csv(), epochs_of(run).to_csv(), weights, kept
 
 

@@ -1,9 +1,7 @@
 """Run folders from made-up predictions, written by the real dispatcher. No network is trained."""
 
 import math
-import shutil
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,9 +10,11 @@ from kneetune.data.splits import TEST, Splits
 from kneetune.data.survey import Geometry
 from kneetune.runs.description import Data, Description, Procedure
 from kneetune.runs.folder import LABEL, RunFolder
+from kneetune.runs.mirroring import gather_weights, prepare_trials
 from kneetune.runs.record import Record
 from kneetune.search.config.schema import Fractions, Paper
-from kneetune.search.scheduling.dispatcher import Course, Dispatcher
+from kneetune.search.scheduling.course import Course
+from kneetune.search.scheduling.dispatcher import Dispatcher
 from kneetune.search.scheduling.ladder import Ladder
 from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult, long_rows
 from kneetune.trainables.settings import Cell, Settings, TrialSpec, trial_key
@@ -53,61 +53,57 @@ class MadeUpRun:
         cells = [Cell(tasks=(task,), planes=(plane,), kind="binary") for task in labels for plane in planes]
         recipes = [settings_of(epochs=epochs, **{varied: value}) for value in values]
         shared = {"seed": 0, "repeats": 1, "objective": objective, "views": (), "targets": "", "weights": None}
-        self.specs = [
-            TrialSpec(
-                key=trial_key(c, s),
-                cell=c,
-                settings=s,
-                seed=0,
-                repeats=1,
-                objective=objective,
-                views=(),
-                targets="",
-                weights=None,
-            )
-            for c in cells
-            for s in recipes
-        ]
+        self.specs = [TrialSpec(key=trial_key(c, s), cell=c, settings=s, **shared) for c in cells for s in recipes]
         self.trials = [
             Record(key=s.key, cell=s.cell, settings=s.settings, objective=objective, default=s.settings == recipes[0])
             for s in self.specs
         ]
-        self.ladders, self.proposers = dict.fromkeys(cells, Ladder(tuple(rungs), 3)), {}
+        self.ladders = dict.fromkeys(cells, Ladder(tuple(rungs), 3))
+        self.proposers = {}
 
     def spec_of(self, record):
         return self.specs[0].model_copy(update={"key": record.key, "cell": record.cell, "settings": record.settings})
 
     def dispatcher(self, budget=None, **options):
+        """Start as the driver does."""
+        prepare_trials(self.folder)
         deadline = time.monotonic() + (budget or math.inf)
-        return Dispatcher(
-            self.folder, Course(self.trials, self.ladders, self.spec_of, self.proposers, deadline, **options)
-        )
+        course = Course(self.trials, self.ladders, self.spec_of, self.proposers, deadline, **options)
+        return Dispatcher(self.folder, course)
 
     def run_leg(self, dispatcher, leg):
         list(self.epochs_of(dispatcher, leg))
 
     def epochs_of(self, dispatcher, leg):
-        """Yields after each epoch whether the leg goes on."""
-        spec, rows = leg.spec, np.flatnonzero(self.fold == 0)
-        epoch, goes_on = len(dispatcher.records[spec.key].epochs), True
-        assert epoch == 0 or (Path(leg.checkpoint.name) / STATE).read_text() == str(epoch)
-        while goes_on:
+        """Train a leg as a worker does. Yield after each epoch whether it goes on."""
+        spec = leg.spec
+        epoch = len(dispatcher.records[spec.key].epochs)
+        if epoch:
+            with leg.checkpoint.opened() as checkpoint:
+                assert (checkpoint / STATE).read_text() == str(epoch)
+        while True:
             epoch += 1
-            values = self.outputs(spec, epoch)[rows]
-            score = float(WeightedExams(self.labels[spec.cell.task][rows]).score(self.objective, values)[0])
-            score = score if np.isfinite(values).all() else math.nan
-            figures = Epoch(epoch=epoch, train_loss=1.0, tuning_loss=1.0, score=score, lr=1.0, seconds=1.0)
-            result = EpochResult(figures, rows, spec.cell.tasks, values[None, :, None], False, 1, "cpu")
-            if goes_on := dispatcher.report(spec.key, result):
-                yield True
-        checkpoint = self.folder.path / f"worker-{spec.key}-{epoch}"
-        shutil.rmtree(checkpoint, ignore_errors=True)
-        checkpoint.mkdir()
-        (checkpoint / WEIGHTS).write_text(spec.key)
-        (checkpoint / STATE).write_text(str(epoch))
-        dispatcher.commit(spec.key, checkpoint)
+            result = self.result(spec, epoch)
+            if not dispatcher.report(spec.key, result):
+                break
+            yield True
+
+        def save(checkpoint):
+            (checkpoint / WEIGHTS).write_text(f"{spec.key} {epoch}")
+            if epoch < spec.settings.epochs:
+                (checkpoint / STATE).write_text(str(epoch))
+
+        dispatcher.commit(spec.key, None if result.figures.diverged else leg.destination.write(epoch, save))
         dispatcher.end_leg(spec.key)
         yield False
+
+    def result(self, spec, epoch):
+        rows = np.flatnonzero(self.fold == 0)
+        values = self.outputs(spec, epoch)[rows]
+        score = float(WeightedExams(self.labels[spec.cell.task][rows]).score(self.objective, values)[0])
+        score = score if np.isfinite(values).all() else math.nan
+        figures = Epoch(epoch=epoch, train_loss=1.0, tuning_loss=1.0, score=score, lr=1.0, seconds=1.0)
+        return EpochResult(figures, rows, spec.cell.tasks, values[None, :, None], False, 1, "cpu")
 
     def play(self, slots=1, seed=0, legs=math.inf, budget=None, **options):
         """Run legs `slots` at a time, ending in random order, until all are done or `legs` have ended."""
@@ -117,10 +113,12 @@ class MadeUpRun:
                 running.append(leg)
             self.run_leg(dispatcher, running.pop(random.integers(len(running))))
             legs -= 1
+        dispatcher.ledger.flush()
         return dispatcher
 
     def finish(self):
         records, rows = self.play().records, np.flatnonzero(self.fold == TEST)
+        gather_weights(self.folder)
         tables = [
             self.folder.output_rows(
                 key, e, long_rows(rows, 0, r.cell.tasks, self.outputs(self.spec_of(r), e)[None, rows, None])

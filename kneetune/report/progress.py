@@ -78,7 +78,7 @@ class Progress:
         # Until every worker has reported, the time so far is mostly start-up.
         new = done - self.epochs_before
         seconds = elapsed / new * left if new >= self.slots else math.inf
-        budget, growing = max(0, self.dispatcher.deadline - self.shown), bool(self.dispatcher.proposers)
+        budget, growing = max(0, self.dispatcher.course.deadline - self.shown), bool(self.dispatcher.proposers)
         seconds = budget if growing else min(seconds, budget) if left else 0
         remaining = "more trials to come" if growing else "estimating the time left"
         remaining = remaining if seconds == math.inf else f"about {duration(seconds)} left"

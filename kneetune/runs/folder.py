@@ -1,9 +1,9 @@
 """Reading and writing a run folder, whose files `layout` lists. Only the holder of its lock writes."""
 
+import json
 import os
-import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -11,46 +11,46 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from kneetune.errors import DamagedFile, UserError, listing
-from kneetune.files import link_or_copy, remove, replacing, write_text
+from kneetune.files import remove, write_text
+from kneetune.outputs import write_json
 from kneetune.runs import layout
-from kneetune.runs.checkpoints import Checkpoint, is_intact
+from kneetune.runs.checkpoints import Checkpoint, Destination, checkpoint_folder, is_intact, needed_files, unneeded
 from kneetune.runs.description import Description, is_marked, read_description, write_description
 from kneetune.runs.mirror import Mirror
 from kneetune.runs.parquet import read_table, write_table
 from kneetune.runs.record import Record, read_record
-from kneetune.runs.storage import Place
-from kneetune.trainables.results import STATE, WEIGHTS
+from kneetune.runs.storage import Place, Storage
+from kneetune.trainables.results import WEIGHTS
 
-CONFIG, EXAMS, SCRATCH = layout.CONFIG, layout.EXAMS, ".scratch"
+LOCK = ".lock"
 BUSY = "another kneetune command is working in this run folder; see `kneetune status` and `kneetune cancel`"
 LABEL = "label."  # before a task's name in exams.parquet
 
 
 class RunFolder:
+    """One run's folder. A search with storage gives it a `mirror`, and its workers then keep checkpoints there."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
-        self.scratch = self.path / SCRATCH  # checkpoints on their way in
         self.mirror: Mirror | None = None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock dies with its process, so a crash leaves none behind."""
+        """Hold the right to write here. The lock dies with its process, so a crash leaves none behind."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0.5)  # `busy` holds it for a moment
+            lock = FileLock(self.path / LOCK).acquire(timeout=0.5)  # `busy` holds it for a moment
         except Timeout:
             raise UserError(f"{self.path}: {BUSY}") from None
         with lock:
-            remove(self.scratch)
-            try:
-                yield
-            finally:
-                shutil.rmtree(self.scratch, ignore_errors=True)
+            yield
 
     def busy(self) -> bool:
-        """Whether some command holds the lock."""
+        """Tell whether some command holds the lock."""
+        if not (self.path / LOCK).exists():
+            return False
         try:
-            with FileLock(self.path / ".lock", timeout=0) if (self.path / ".lock").exists() else nullcontext():
+            with FileLock(self.path / LOCK, timeout=0):
                 return False
         except Timeout:
             return True
@@ -74,7 +74,7 @@ class RunFolder:
             raise DamagedFile(self.path / layout.CONFIG, "restore it from a copy, or search again in another folder")
 
     def _refuse_files_of_others(self) -> None:
-        taken = [name for name in (*layout.WRITTEN, SCRATCH) if os.path.lexists(self.path / name)]
+        taken = [name for name in layout.WRITTEN if os.path.lexists(self.path / name)]
         if taken:
             raise UserError(
                 f"out: {self.path} already holds {', '.join(taken)}, which a run would replace, "
@@ -138,75 +138,102 @@ class RunFolder:
         folders = sorted(self.path.glob(f"{layout.TRIALS}/[!.]*/"))
         return [read_record(folder / layout.RECORD) for folder in folders if any(folder.glob("[!.]*"))]
 
+    def write_record(self, record: Record) -> None:
+        write_text(self._trial(record) / layout.RECORD, record.model_dump_json(indent=1))
+
     def save(self, record: Record) -> None:
-        """Write the record, and then delete what it no longer refers to."""
-        write_text(self._trial(record) / "record.json", record.model_dump_json(indent=1))
-        self.tidy(record)
-        if self.mirror:
-            self.mirror.push(self._trial(record))
+        """Write a record while no search is running, and delete the checkpoints that no record names any more."""
+        self.write_record(record)
+        self.sweep(self.records())
 
-    def tidy(self, record: Record) -> None:
-        for folder in self._trial(record).glob("epoch-*"):
-            if folder.name != record.checkpoint:
-                remove(folder)
-            elif record.status in ("finished", "stopped"):
-                remove(folder / STATE)
-
-    def adopt_checkpoint(self, record: Record, source: Path, epoch: int) -> str:
-        """Bring a worker's checkpoint in beside the current one. Returns its name."""
-        name = f"epoch-{epoch}"
-        with replacing(self._trial(record) / name) as draft:
-            shutil.copytree(source, draft, copy_function=link_or_copy)
-        return name
-
-    def share_epochs(self, donor: Record, record: Record) -> None:
-        """Give a trial the epochs that another has trained for both."""
-        self.save(record)
-        write_table(self._trial(record) / "tuning.parquet", self.tuning_outputs(donor).assign(trial=record.key))
-        record.checkpoint = self.adopt_checkpoint(record, self.weights(donor).parent, len(donor.epochs))
-        record.epochs, record.shared_epochs, record.status = list(donor.epochs), len(donor.epochs), "paused"
-        record.checksums, record.weights_id = donor.checksums, donor.weights_id
-        record.threads, record.device = donor.threads, donor.device
-        self.save(record)
-
-    def place(self, path: Path) -> Place:
-        """Where a worker finds this file or folder of the run."""
-        return self.mirror.place(path) if self.mirror else Place(str(path))
+    def sweep(self, records: Sequence[Record]) -> None:
+        """Delete the checkpoints in this folder that none of the run's records names."""
+        needed = {name for record in records for name in needed_files(record)}
+        present = []
+        for checkpoint in self.path.glob(layout.CHECKPOINTS):
+            # Counting its weights in, whether or not they are there, lets an empty folder go too.
+            present += [checkpoint / WEIGHTS, *checkpoint.glob("*")]
+        for name in unneeded([file.relative_to(self.path).as_posix() for file in present], needed):
+            remove(self.path / name)
 
     def checkpoint(self, record: Record) -> Path | None:
-        return self._trial(record) / record.checkpoint if record.checkpoint else None
+        """Return the path that a trial's checkpoint has in this folder, or None if it has no checkpoint."""
+        return self.path / checkpoint_folder(record) if record.checkpoint else None
 
     def weights(self, record: Record) -> Path:
-        return self._trial(record) / str(record.checkpoint) / WEIGHTS
+        """Return the path of a trial's best weights. To load them, use `verified_weights`."""
+        return self.path / checkpoint_folder(record) / WEIGHTS
 
     def verified_weights(self, record: Record) -> Path:
         """Return the path of a trial's best weights in this folder, once they are found intact."""
         file = self.weights(record)
-        if not is_intact(file, record.checksums.get(WEIGHTS)):
-            raise DamagedFile(file, self._retrain(record))
-        return file
+        if is_intact(file, record.checksums.get(WEIGHTS)):
+            return file
+        mirror = self.noted_mirror()
+        if mirror:
+            raise DamagedFile(file, f"the run's search command fetches it from {mirror.address}")
+        raise DamagedFile(file, self.how_to_retrain(record))
 
     def for_worker(self, record: Record) -> Checkpoint:
         """Return a trial's checkpoint as any worker can open it."""
-        place = self.place(self.weights(record).parent)
-        return Checkpoint(place.name, place.storage, record.checksums, self._retrain(record))
+        folder, storage = self._for_workers(checkpoint_folder(record))
+        return Checkpoint(folder, storage, record.checksums, self.how_to_retrain(record))
 
-    def _retrain(self, record: Record) -> str:
-        return f"delete {self._trial(record)} and run the search command, to train that trial again"
+    def place(self, path: Path) -> Place:
+        return Place(*self._for_workers(str(path.relative_to(self.path))))
+
+    def destination(self, record: Record) -> Destination:
+        """Return where a worker is to put a trial's checkpoints."""
+        return Destination(*self._for_workers(f"{layout.TRIALS}/{record.key}"))
+
+    def _for_workers(self, name: str) -> tuple[str, Storage | None]:
+        if self.mirror:
+            return self.mirror.stored(name), self.mirror.storage
+        return str(self.path / name), None
+
+    def how_to_retrain(self, record: Record) -> str:
+        """Say how to get past a damaged file of this trial."""
+        folders = str(self._trial(record))
+        if self.mirror:
+            folders += f" and {self.mirror.address}/{layout.TRIALS}/{record.key}"
+        return f"delete {folders}, and the search command trains that trial again"
+
+    def note_mirror(self) -> None:
+        """Write down which mirror holds the run's checkpoints from now on, if any does."""
+        file = self.path / layout.MIRROR_NOTE
+        if self.mirror:
+            write_json(file, {"storage": self.mirror.storage.address, "name": self.mirror.name})
+        else:
+            remove(file)
+
+    def noted_mirror(self) -> Mirror | None:
+        """Return the mirror that the run last trained with, if it had one."""
+        file = self.path / layout.MIRROR_NOTE
+        if not file.exists():
+            return None
+        try:
+            note = json.loads(file.read_bytes())
+            return Mirror(Storage(note["storage"]), note["name"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise DamagedFile(file, "search again with the same storage= as before") from error
 
     def tuning_outputs(self, record: Record) -> pd.DataFrame:
-        """Rows of (trial, epoch, fold, repeat, exam, output, value), for the recorded epochs."""
-        table = read_table(self._trial(record) / layout.TUNING, self._retrain(record))
-        return table[table["epoch"] <= len(record.epochs)]
+        """Read a trial's rows of (trial, epoch, fold, repeat, exam, output, value), for its recorded epochs."""
+        table = read_table(self._trial(record) / layout.TUNING, self.how_to_retrain(record))
+        return table[table["epoch"] <= len(record.epochs)]  # a crash can leave later ones
 
-    def add_tuning_outputs(self, record: Record, tables: Sequence[pd.DataFrame]) -> None:
-        earlier = [self.tuning_outputs(record)] if record.epochs else []
-        write_table(self._trial(record) / "tuning.parquet", pd.concat([*earlier, *tables], ignore_index=True))
+    def write_tuning_outputs(self, record: Record, table: pd.DataFrame) -> None:
+        write_table(self._trial(record) / layout.TUNING, table)
 
     def output_rows(self, trial: str, epoch: int, rows: pd.DataFrame) -> pd.DataFrame:
-        """A worker's `long_rows`, as they are stored."""
-        table = rows.assign(row=self.exams.index.to_numpy()[rows["row"]]).rename(columns={"row": "exam"})
-        return table.assign(trial=trial, epoch=epoch)[["trial", "epoch", *table.columns]]
+        """Turn a worker's `long_rows` into rows as they are stored: with their trial and epoch, and exams by id."""
+        columns = {"trial": trial, "epoch": epoch}
+        for name in rows.columns:
+            if name == "row":
+                columns["exam"] = self.exams.index.to_numpy()[rows["row"]]
+            else:
+                columns[name] = rows[name]
+        return pd.DataFrame(columns)
 
     def split_outputs(self, split: str) -> dict[tuple[str, int], pd.DataFrame]:
         """Like the tuning outputs, for the kept weights on the `test` or `train` split; by trial and epoch."""
@@ -217,4 +244,4 @@ class RunFolder:
         write_table(self.path / f"{split}.parquet", table)
 
     def _trial(self, record: Record) -> Path:
-        return self.path / "trials" / record.key
+        return self.path / layout.TRIALS / record.key

@@ -15,13 +15,24 @@ MIRROR_NOTE = "mirror.json"
 TRIALS = "trials"
 RECORD = "record.json"
 TUNING = "tuning.parquet"
+CHECKPOINT_PREFIX = "epoch-"
+CHECKPOINTS = f"{TRIALS}/*/{CHECKPOINT_PREFIX}*"  # as a pattern
 EXPORT = "export"
 SEGMENTER = "roi"
+CURVES = "tensorboard"
+CURVES_FILE = "events.out.tfevents.0"
+STUDY = "optuna.db"
 
 # Views repeat what the records and the exams table say, for people. They are simply written again.
-VIEWS = ("trials.csv", "epochs.csv", "splits.csv", "tensorboard", "optuna.db", "optuna.db-journal")
+VIEWS = ("trials.csv", "epochs.csv", "splits.csv", CURVES, STUDY, f"{STUDY}-journal")
 HELD_OUT = ("test.parquet", "test_slices.parquet", "train.parquet", "tuning.parquet")
 RESULTS = ("summary.json", "report.html")
 PATIENTS_REPORT = "report-patients.html"  # only `kneetune report` writes it
 
 WRITTEN = (CONFIG, EXAMS, MIRROR_NOTE, TRIALS, EXPORT, SEGMENTER, *VIEWS, *HELD_OUT, *RESULTS, PATIENTS_REPORT)
+
+
+def trial_files(key: str, with_outputs: bool) -> list[str]:
+    """Return the names of a trial's own files in the order of their writing: the record after what it commits."""
+    files = [TUNING, RECORD] if with_outputs else [RECORD]
+    return [f"{TRIALS}/{key}/{file}" for file in files]

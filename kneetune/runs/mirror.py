@@ -1,64 +1,101 @@
-"""A copy of a run folder in storage. Workers read checkpoints from it, and it outlives the driver's disk."""
+"""A run's mirror is its copy in storage. Workers keep their checkpoints there, and it outlives the driver's disk.
 
-import json
+Its files have the same names as in the run folder. As there, a record is written after what it names, and
+nothing is deleted while a record names it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
-from kneetune.files import replacing
-from kneetune.runs.layout import WRITTEN
-from kneetune.runs.storage import Place, Storage
+import pandas as pd
 
-RECORD = "record.json"
+from kneetune.errors import DamagedFile, UserError
+from kneetune.files import digest
+from kneetune.runs import layout
+from kneetune.runs.description import Description, read_description
+from kneetune.runs.parquet import read_table
+from kneetune.runs.record import Record, read_record
+from kneetune.runs.storage import Storage
+
+RUNS = "runs"  # the folder in storage that holds the mirrors
+Content = TypeVar("Content")
 
 
+@dataclass(frozen=True)
 class Mirror:
-    def __init__(self, folder: Path, storage: Storage, name: str) -> None:
-        self.folder, self.storage, self.name = folder, storage, f"runs/{name}"
-        self.scratch = f"scratch/{name}"  # where workers leave their checkpoints
-        self.sizes = storage.sizes(self.name)
-        self.pushed: dict[str, tuple[int, int]] = {}
+    storage: Storage
+    name: str
 
-    def place(self, path: Path) -> Place:
-        return Place(f"{self.name}/{path.relative_to(self.folder)}", self.storage)
+    @classmethod
+    def of(cls, folder: Path, description: Description, storage: Storage) -> "Mirror":
+        """Return the mirror of a run. Its name follows from the run and its path, so a lost folder finds it again."""
+        return cls(storage, f"{folder.name}-{digest(description.identity, str(folder))[:8]}")
 
-    def read(self, name: str) -> bytes | None:
-        return self.storage.read(f"{self.name}/{name}") if name in self.sizes else None
+    @property
+    def address(self) -> str:
+        return self.storage.address_of(f"{RUNS}/{self.name}")
 
-    def pull(self) -> int:
-        """Bring back the trials that have got further here than in the folder. Returns how many."""
-        count = 0
-        for name in (name for name in self.sizes if name.endswith(f"/{RECORD}")):
-            own = self.folder / name
-            if not own.exists() or _epochs(own.read_bytes()) < _epochs(self.read(name)):
-                with replacing(own.parent) as draft:
-                    self.storage.get(f"{self.name}/{Path(name).parent}", draft)
-                count += 1
-        return count
+    def stored(self, name: str) -> str:
+        """Turn a name within the run into a name in storage."""
+        return f"{RUNS}/{self.name}/{name}"
 
-    def push(self, part: Path) -> None:
-        """Make this part of the mirror equal the folder. As there, a record is written after what it names."""
-        files = {str(file.relative_to(self.folder)): file for file in part.rglob("*") if file.is_file()}
-        files = {name: file for name, file in files.items() if "/." not in f"/{name}" and name.split("/")[0] in WRITTEN}
-        for name in sorted(files, key=lambda name: name.endswith(RECORD)):
-            found = files[name].stat()
-            stamp = found.st_size, found.st_mtime_ns
-            # What a record in the mirror already names need not be sent again at a new start.
-            if name not in self.pushed and self.sizes.get(name) == found.st_size and self._committed(name):
-                self.pushed[name] = stamp
-            if self.pushed.get(name) != stamp:
-                self.storage.put(files[name], f"{self.name}/{name}")
-                self.pushed[name], self.sizes[name] = stamp, found.st_size
-        prefix = f"{part.relative_to(self.folder)}/".removeprefix("./")
-        for name in [name for name in self.sizes if name.startswith(prefix) and name not in files]:
-            gone = name if (self.folder / name).parent.exists() else str(Path(name).parent)
-            self.storage.delete(f"{self.name}/{gone}")
-            del self.sizes[name]
-            self.pushed.pop(name, None)
+    def sizes(self) -> dict[str, int]:
+        """List the sizes of its files, by their names within the run."""
+        return self.storage.sizes(f"{RUNS}/{self.name}")
 
-    def _committed(self, name: str) -> bool:
-        checkpoint = Path(name).parent
-        record = self.read(str(checkpoint.parent / RECORD)) if checkpoint.name.startswith("epoch-") else None
-        return record is not None and json.loads(record)["checkpoint"] == checkpoint.name
+    def description(self) -> Description | None:
+        """Read what the run is, or return None if the mirror holds no config.yaml."""
+        if not self.storage.exists(self.stored(layout.CONFIG)):
+            return None
+        return self._read(layout.CONFIG, read_description)
+
+    def exams(self) -> pd.DataFrame:
+        return self._read(layout.EXAMS, lambda file: read_table(file, ""))
+
+    def record(self, key: str) -> Record:
+        return self._read(f"{layout.TRIALS}/{key}/{layout.RECORD}", read_record)
+
+    def tuning_outputs(self, key: str) -> pd.DataFrame:
+        return self._read(f"{layout.TRIALS}/{key}/{layout.TUNING}", lambda file: read_table(file, ""))
+
+    def push(self, folder: Path, names: Iterable[str]) -> None:
+        """Copy these files of the run folder to the mirror, in this order."""
+        for name in names:
+            self.storage.put(folder / name, self.stored(name))
+
+    def delete(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.storage.delete(self.stored(name))
+
+    def _read(self, name: str, reader: Callable[[Path], Content]) -> Content:
+        """Read a file as the run folder's would be read. An error names the file in storage."""
+        with TemporaryDirectory(prefix="kneetune-") as temporary:
+            copy = Path(temporary, name)
+            try:
+                self.storage.get(self.stored(name), copy)
+                return reader(copy)
+            except (FileNotFoundError, UserError) as error:
+                address = f"{self.address}/{name}"
+                raise DamagedFile(address, f"delete {address.rpartition('/')[0]} to go on without it") from error
 
 
-def _epochs(record: bytes | None) -> int:
-    return len(json.loads(record or b"{}").get("epochs", []))
+def earlier_runs(storage: Storage, parent: Path, name_prefix: str) -> Iterator[tuple[Path, Description, pd.DataFrame]]:
+    """Yield the path, description and exams table of each mirrored run of a folder in `parent` whose name starts so.
+
+    The folders themselves need not exist any more.
+    """
+    for name in storage.children(RUNS):
+        folder_name = name.rpartition("-")[0]
+        if not folder_name.startswith(name_prefix):
+            continue
+        mirror = Mirror(storage, name)
+        folder = parent.expanduser().absolute() / folder_name
+        try:
+            description = mirror.description()
+        except DamagedFile:  # nothing shows whose run it is, and another's must not stop this one
+            continue
+        if description and Mirror.of(folder, description, storage) == mirror:
+            yield folder, description, mirror.exams()

@@ -1,35 +1,28 @@
-"""Where a run's work is done. This module has the simplest such place: this process, without Ray."""
+"""Workers are where a run's work is done. The simplest are this process itself, without Ray."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
-from kneetune.files import remove
 from kneetune.runs.storage import Storage
 from kneetune.search.execution.resources import Machine, Share
-from kneetune.search.scheduling.dispatcher import Dispatcher, Leg
-from kneetune.trainables.device import Device, configure_process
-from kneetune.trainables.trial import Trial
+from kneetune.search.execution.running_leg import RunningLeg
+from kneetune.search.scheduling.dispatcher import Dispatcher
+from kneetune.trainables.device import configure_process
 
 Result = TypeVar("Result")
 
 
-def resume(leg: Leg, gpu: bool) -> Trial:
-    trial = Trial(leg.spec, Device.find(leg.spec.settings.precision, gpu))
-    if leg.checkpoint:
-        with leg.checkpoint.opened() as folder:
-            trial.load(folder)
-    return trial
-
-
 class Workers:
-    """One trial at a time, here. `on_ray.RayWorkers` does the same on many."""
+    """These workers train one trial at a time, here. `on_ray.RayWorkers` do the same with many."""
 
     storage: Storage | None = None
 
     def machines(self) -> list[Machine]:
+        """List the machines that trials may run on."""
         return [Machine.this()]
 
     def at_once(self, trials: int) -> int:
+        """Return how many of so many trials could run at once, given the resources."""
         return 1
 
     def check(self, entries: Collection[str]) -> None:
@@ -39,23 +32,24 @@ class Workers:
         """Get ready to train."""
 
     def map(self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share) -> Iterator[Result]:
-        """`function(*job)` for each job, in order, each with a trial's resources."""
+        """Yield `function(*job)` for each job, in order. Each job has a trial's resources."""
         configure_process(share.cpus * share.slots)
         return (function(*job) for job in jobs)
 
     def train(self, dispatcher: Dispatcher, share: Share, refresh: Callable[[], None]) -> None:
-        """Run until the dispatcher has nothing left, calling `refresh` often."""
+        """Train until the dispatcher has nothing left, calling `refresh` often."""
         configure_process(share.cpus)
-        scratch = dispatcher.folder.scratch
         while leg := dispatcher.start_leg():
-            trial, goes_on = resume(leg, share.gpus > 0), True
-            while goes_on:
-                result = trial.step()
-                goes_on = dispatcher.report(leg.spec.key, result)
-                if result.save_due or not goes_on:
-                    scratch.mkdir()
-                    trial.save(scratch)
-                    dispatcher.commit(leg.spec.key, scratch)
-                    remove(scratch)
-                refresh()
-            dispatcher.end_leg(leg.spec.key)
+            _train_leg(dispatcher, RunningLeg(leg, gpu=share.gpus > 0), refresh)
+
+
+def _train_leg(dispatcher: Dispatcher, running: RunningLeg, refresh: Callable[[], None]) -> None:
+    key = running.leg.spec.key
+    goes_on = True
+    while goes_on:
+        result = running.train_epoch()
+        goes_on = dispatcher.report(key, result)
+        if result.save_due or not goes_on:
+            dispatcher.commit(key, running.save())
+        refresh()
+    dispatcher.end_leg(key)

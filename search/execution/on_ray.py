@@ -5,22 +5,31 @@ from contextlib import ExitStack
 from typing import Any
 
 from kneetune.errors import UserError
+from kneetune.events import announce_ray
 from kneetune.runs.storage import Storage
+from kneetune.search.execution.cluster.auth import token_hint
 from kneetune.search.execution.cluster.embedded import embedded_ray
 from kneetune.search.execution.in_process import Result, Workers
 from kneetune.search.execution.resources import Machine, Share
 from kneetune.search.scheduling.dispatcher import Dispatcher
 
-FEW = 2  # CPU workers: so few save less time than their start costs
+FEW = 2  # so few CPU workers save less time on a `map` than their start costs
 
 
 class RayWorkers(Workers):
-    """Ray is imported only once its environment is set, so the modules that use it are imported late."""
+    """These workers join the cluster at `address`, or without one start a Ray when it is first needed.
+
+    Either is left when `stack` closes. Ray may be imported only once its environment is set, so the modules that use
+    it are imported late.
+    """
 
     def __init__(
         self, stack: ExitStack, address: str | None, storage: Storage | None, say: Callable[[str], None]
     ) -> None:
-        self.stack, self.address, self.storage, self.say = stack, address, storage, say
+        self.stack = stack
+        self.address = address
+        self.storage = storage
+        self.say = say
         self.started = False
         if address:
             self.start()
@@ -29,19 +38,21 @@ class RayWorkers(Workers):
         if self.started:
             return
         self.started = True
-        if self.address is None:
-            dashboard, where = self.stack.enter_context(embedded_ray(Machine.this())), "on this machine only"
+        if self.address:
+            self._join(self.address)
         else:
-            from kneetune.search.execution.cluster.joined import joined_ray
+            dashboard = self.stack.enter_context(embedded_ray(Machine.this()))
+            announce_ray("on this machine only", dashboard, token_hint())
 
-            dashboard, where = self.stack.enter_context(joined_ray(self.address, self.say))
-        address = f"{dashboard} (`ray get-auth-token` prints its token)" if dashboard else "did not start"
-        self.say(f"Ray is running {where}. Dashboard: {address}")
-        if self.address and self.storage is None:
-            from kneetune.search.execution.cluster.nodes import driver_alone
+    def _join(self, address: str) -> None:
+        from kneetune.search.execution.cluster.joined import joined_ray
 
-            if not driver_alone():
-                raise UserError("storage: is needed with several nodes; give a shared folder, s3:// or gs://")
+        dashboard, where = self.stack.enter_context(joined_ray(address, self.say))
+        announce_ray(where, dashboard, token_hint())
+        from kneetune.search.execution.cluster.nodes import driver_alone
+
+        if self.storage is None and not driver_alone():
+            raise UserError("storage: is needed with several nodes; give a shared folder, s3:// or gs://")
 
     def machines(self) -> list[Machine]:
         if self.address is None:
@@ -70,4 +81,7 @@ class RayWorkers(Workers):
     def train(self, dispatcher: Dispatcher, share: Share, refresh: Callable[[], None]) -> None:
         from kneetune.search.execution.tune.experiment import run_experiment
 
-        run_experiment(dispatcher, share, (lambda: share.room(self.machines())) if self.address else None, refresh)
+        def recount() -> int:
+            return share.room(self.machines())
+
+        run_experiment(dispatcher, share, recount if self.address else None, refresh)

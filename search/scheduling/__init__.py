@@ -1,1 +1,1 @@
-"""The order of trials and when they stop. The only code that knows Ray Tune."""
+"""The order of trials, and when they pause and stop. These are decisions alone, free of Ray."""

@@ -1,74 +1,46 @@
-"""Which trial runs next, when it pauses, and what is written down. Free of Ray.
+"""The dispatcher decides which trial runs next and when it pauses, and has all of it written down.
 
-A trial runs in legs: from its last checkpoint to its next rung, the end of a shared stage, its own end, or the
-end of the budget. A promotion and a restart are therefore the same thing: a new leg.
+Whoever runs the trials calls `start_leg`, then `report` after each epoch and `commit` after each checkpoint,
+and at last `end_leg` or `lose_leg`.
 """
 
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 
-from kneetune.files import file_digest
-from kneetune.runs.checkpoints import Checkpoint
+from kneetune.runs.checkpoints import Saved
 from kneetune.runs.folder import RunFolder
+from kneetune.runs.ledger import Ledger
 from kneetune.runs.record import Record, ranked
 from kneetune.runs.tables import write_trial_tables
-from kneetune.search.scheduling.ladder import Ladder
-from kneetune.trainables.results import WEIGHTS, EpochResult, long_rows
-from kneetune.trainables.settings import Cell, Settings, TrialSpec
+from kneetune.search.scheduling.course import Course, Leg
+from kneetune.search.scheduling.stages import share_first_stages
+from kneetune.search.scheduling.turns import overdue_trial
+from kneetune.trainables.results import STATE, WEIGHTS, EpochResult
+from kneetune.trainables.settings import Cell, trial_key
 
 KEPT = 3  # the weights of this many leaders a cell are kept, and its default's
-RETRIES = 3
-SWITCH_SECONDS = 5  # a pause and a new start must save more than this
+RETRIES = 3  # of a leg whose worker was lost
 SETTLINGS = 100  # a larger cell is judged once in so many of its trials' legs, so that a leg's cost does not grow
-VIEW_SECONDS, VIEW_SHARE = 5, 0.02  # the views are rewritten this often, unless that takes more of the time
-
-Proposer = Callable[[Sequence[Record], float], list[Record]]  # a cell's trials, the seconds left -> new trials
-
-
-@dataclass(frozen=True)
-class Leg:
-    spec: TrialSpec
-    checkpoint: Checkpoint | None
-    name: str  # for people
-
-
-@dataclass(frozen=True)
-class Course:
-    """What there is to run."""
-
-    trials: Sequence[Record]
-    ladders: dict[Cell, Ladder]
-    spec_of: Callable[[Record], TrialSpec]
-    proposers: Mapping[Cell, Proposer] = field(default_factory=dict)  # where trials are sampled
-    deadline: float = math.inf  # on the monotonic clock
-    open_cells: int | None = None  # the most that may be under way at once, to bound the disk
-    views: Sequence[Callable[[Sequence[Record]], None]] = ()  # besides the tables
+VIEW_SECONDS = 5  # the views are rewritten this often,
+VIEW_SHARE = 0.02  # unless that would take more than this share of the driver's time
 
 
 class Dispatcher:
     def __init__(self, folder: RunFolder, course: Course) -> None:
-        self.folder, self.course, self.ladders, self.deadline = folder, course, course.ladders, course.deadline
+        self.folder = folder
+        self.course = course
+        self.records = {record.key: record for record in folder.records()}  # they may exceed today's grid
+        self.ledger = Ledger(folder, self.records.values())
         self.proposers = dict(course.proposers)  # a cell leaves once it has no more to propose
-        self.records = {record.key: record for record in folder.records()}  # may exceed today's grid
-        self.cells: dict[Cell, list[Record]] = defaultdict(list)
-        self.unsaved: dict[str, list[EpochResult]] = {}  # of each running trial
-        self.ready: dict[Cell, list[Record]] = {}
-        self.losses: Counter[tuple[str, int]] = Counter()
-        self.unsettled: Counter[Cell] = Counter()  # legs that have ended since its last verdicts
-        self.urgent: Record | None = None  # the waiting trial that a running one has made way for
-        self.views_due = -math.inf
-        sampled = [r for r in self.records.values() if r.cell in self.proposers and not r.default]
-        for key, planned in {r.key: r for r in [*course.trials, *sorted(sampled, key=lambda r: r.number or 0)]}.items():
-            record = self.records.setdefault(key, planned.model_copy())
-            record.default, record.choices = planned.default, planned.choices
-            if record.status == "failed":  # a new start is a new chance: the cause may have been mended
-                record.status, record.error = record.resting, None
-            folder.tidy(record)
-            self.cells[record.cell].append(record)
+        self.cells: dict[Cell, list[Record]] = defaultdict(list)  # today's trials
+        self.unsaved: dict[str, list[EpochResult]] = {}  # each running trial's epochs since its last checkpoint
+        self.losses: Counter[tuple[str, int]] = Counter()  # of workers, by the trial and epoch that they began from
+        self._ready: dict[Cell, list[Record]] = {}  # the trials that may start a leg, the next one first
+        self._unsettled: Counter[Cell] = Counter()  # how many legs have ended since a cell's last verdicts
+        self._overdue: Record | None = None  # the waiting trial that a running one has made way for
+        self._views_due = -math.inf
+        self._enrol_trials()
         for cell in self.cells:
             self._settle(cell)
 
@@ -77,185 +49,215 @@ class Dispatcher:
         return not self.unsaved and self._next() is None
 
     def start_leg(self) -> Leg | None:
-        """The next piece of work, if any can start now."""
+        """Hand out the next piece of work, if any can start now."""
         record = self._next()
         if record is None:
             return None
-        spec, checkpoint = self.course.spec_of(record), self.folder.checkpoint(record)
-        self.ready[record.cell].remove(record)
-        self.urgent = None
-        if not record.epochs:
-            self.folder.save(record)
-        record.status, self.unsaved[record.key] = "running", []
-        self.write_views()
-        return Leg(
-            spec, self.folder.for_worker(record) if checkpoint else None, record.name(self.folder.description.varied)
+        leg = Leg(
+            spec=self.course.spec_of(record),
+            checkpoint=self.folder.for_worker(record) if record.checkpoint else None,
+            destination=self.folder.destination(record),
+            name=record.name(self.folder.description.varied),
         )
+        self.ledger.open_trial(record)
+        self._ready[record.cell].remove(record)
+        self._overdue = None
+        record.status = "running"
+        self.unsaved[record.key] = []
+        self._write_views_if_due()
+        return leg
 
     def report(self, key: str, result: EpochResult) -> bool:
-        """Note an epoch. Returns whether the leg goes on; if not, a `commit` must follow."""
-        record, epoch = self.records[key], result.figures.epoch
+        """Note an epoch. Return whether the leg goes on; if not, a `commit` must follow."""
+        record = self.records[key]
+        epoch = result.figures.epoch
         self.unsaved[key].append(result)
         if result.figures.diverged or epoch in (record.settings.epochs, record.settings.frozen_epochs):
             return False
-        if self.ladders[record.cell].holds(record, epoch) or time.monotonic() > self.deadline:
+        if self.course.ladders[record.cell].holds(record, epoch) or self._is_late():
             return False
-        if self.deadline < math.inf:
-            return not any(map(self._untouched, self._open_cells()))
+        if self.course.deadline < math.inf:  # under a budget, every cell gets one epoch before any gets more
+            return not any(map(self._is_untouched, self._open_cells()))
         return not self._makes_way(record)
 
-    def commit(self, key: str, checkpoint: Path) -> None:
-        """Make the reported epochs safe. A crash at any point leaves the previous record whole."""
-        record, results = self.records[key], self.unsaved[key]
-        if not results:
-            return
-        last = results[-1]
-        fold = self.folder.exams["fold"].to_numpy()[last.rows]
-        tables = [
-            self.folder.output_rows(key, r.figures.epoch, long_rows(r.rows, fold, r.names, r.outputs)) for r in results
-        ]
-        self.folder.add_tuning_outputs(record, tables)
-        epoch, diverged = last.figures.epoch, last.figures.diverged
-        record.checkpoint = None if diverged else self.folder.adopt_checkpoint(record, checkpoint, epoch)
-        record.checksums = {} if diverged else {file.name: file_digest(file) for file in checkpoint.iterdir()}
-        record.weights_id = record.checksums.get(WEIGHTS)
-        record.epochs = [*record.epochs, *(result.figures for result in results)]
-        record.threads, record.device = last.threads, last.device
-        if diverged or epoch == record.settings.epochs:
-            record.status = "diverged" if diverged else "finished"
+    def commit(self, key: str, saved: Saved | None) -> None:
+        """Record the reported epochs, and the checkpoint that holds them. A trial that has diverged has none."""
+        record = self.records[key]
+        results = self.unsaved[key]
         self.unsaved[key] = []
-        self.folder.save(record.model_copy(update={"status": "paused"}) if record.live else record)
+        record.epochs = record.epochs + [result.figures for result in results]
+        record.threads = results[-1].threads
+        record.device = results[-1].device
+        _name_checkpoint(record, saved)
+        if record.epochs[-1].diverged:
+            record.status = "diverged"
+        elif len(record.epochs) == record.settings.epochs:
+            record.status = "finished"
+        # No record says "running" on disk: after a crash, that would be untrue.
+        self.ledger.add_epochs(record.model_copy(update={"status": "paused"}) if record.live else record, results)
 
     def end_leg(self, key: str, error: str | None = None) -> None:
+        """Take a trial back from its worker. With an `error`, the trial has failed."""
         record = self.records[key]
         del self.unsaved[key]
-        if record.status == "running":
-            record.status, record.error = "failed" if error else record.resting, error
-            if error:
-                self.folder.save(record)
+        if record.status == "running" and error:
+            record.status = "failed"
+            record.error = error
+            self.ledger.save(record)
+        elif record.status == "running":
+            record.status = record.resting
         cell = record.cell
-        self.unsettled[cell] += 1
-        if self.unsettled[cell] >= len(self.cells[cell]) // SETTLINGS or time.monotonic() > self.deadline:
+        self._unsettled[cell] += 1
+        if self._unsettled[cell] >= len(self.cells[cell]) // SETTLINGS or self._is_late():
             self._settle(cell)
-        self.write_views()
+        self._write_views_if_due()
 
     def lose_leg(self, key: str, cause: str) -> None:
-        """The leg's worker is gone. It starts again from its checkpoint, unless that keeps happening there."""
-        place = key, len(self.records[key].epochs)
-        self.losses[place] += 1
-        hopeless = self.losses[place] > RETRIES
-        self.end_leg(key, f"its worker was lost {RETRIES + 1} times: {cause}" if hopeless else None)
+        """Note that a leg's worker is gone. The leg starts again, unless that keeps happening at its checkpoint."""
+        start = (key, len(self.records[key].epochs))
+        self.losses[start] += 1
+        if self.losses[start] > RETRIES:
+            self.end_leg(key, f"its worker was lost {RETRIES + 1} times: {cause}")
+        else:
+            self.end_leg(key)
 
     def close(self) -> None:
-        """Leave the views true, however the search ended."""
-        for key in self.unsaved:
-            record = self.records[key]
+        """Leave the records written and the views true, however the search ended."""
+        for record in self._running():
             if record.status == "running":
                 record.status = record.resting
-        self.write_views(now=True)
+        self.ledger.flush()
+        self._write_views()
 
     def epochs_left(self) -> int:
-        planned = sum(self.ladders[cell].epochs_left(records) for cell, records in self.cells.items())
+        """Estimate how many epochs are still to be trained."""
+        planned = sum(self.course.ladders[cell].epochs_left(records) for cell, records in self.cells.items())
         return max(0, planned - sum(map(len, self.unsaved.values())))
 
-    def write_views(self, now: bool = False) -> None:
-        if now or time.monotonic() > self.views_due:
-            started, records = time.monotonic(), list(self.records.values())
-            write_trial_tables(self.folder, records)
-            for view in self.course.views:
-                view(records)
-            self.views_due = time.monotonic() + max(VIEW_SECONDS, (time.monotonic() - started) / VIEW_SHARE)
+    def _enrol_trials(self) -> None:
+        """Put the planned trials in their cells, and after them those that earlier starts have sampled."""
+        sampled = [record for record in self.records.values() if record.cell in self.proposers and not record.default]
+        sampled.sort(key=lambda record: record.number or 0)
+        # A trial is known by its settings. The key that it was recorded under is only the name of its folder.
+        recorded = {trial_key(record.cell, record.settings): record for record in self.records.values()}
+        trials = {trial_key(record.cell, record.settings): record for record in [*self.course.trials, *sampled]}
+        for identity, planned in trials.items():
+            record = recorded.get(identity) or planned.model_copy()
+            self.records[record.key] = record
+            record.default = planned.default
+            record.choices = planned.choices
+            if record.status == "failed":  # a new start is a new chance: the cause may have been mended
+                record.status = record.resting
+                record.error = None
+            self.cells[record.cell].append(record)
 
-    def _untouched(self, cell: Cell) -> bool:
-        """Whether a cell has nothing to select from, and nothing on its way. Such a cell outlasts the budget."""
+    def _running(self) -> list[Record]:
+        return [self.records[key] for key in self.unsaved]
+
+    def _is_late(self) -> bool:
+        return time.monotonic() > self.course.deadline
+
+    def _is_untouched(self, cell: Cell) -> bool:
+        """Tell whether a cell has nothing to select from, and nothing on its way. Such a cell outlasts the budget."""
         served = any(record.eligible or record.status == "running" for record in self.cells[cell])
-        return bool(self.ready[cell]) and not served
+        return bool(self._ready[cell]) and not served
 
     def _open_cells(self) -> list[Cell]:
-        """Those that may run. A cell that waits for disk still gets its first epoch once the budget is spent."""
-        if self.course.open_cells is None or time.monotonic() > self.deadline:
+        """Return the cells that may run. One that waits for disk still gets its first epoch once time is up."""
+        if self.course.open_cells is None or self._is_late():
             return list(self.cells)
-        busy = (c for c, own in self.cells.items() if self.ready[c] or c in self.proposers or any(r.live for r in own))
-        return list(busy)[: self.course.open_cells]
+        unfinished = [
+            cell
+            for cell, records in self.cells.items()
+            if self._ready[cell] or cell in self.proposers or any(record.live for record in records)
+        ]
+        return unfinished[: self.course.open_cells]
 
     def _makes_way(self, record: Record) -> bool:
-        """Near the end, a trial pauses for a waiting one that would otherwise finish alone, beside idle workers."""
-        running = [self.records[key] for key in self.unsaved]
-        if self.proposers or self.urgent or not 0 < sum(map(len, self.ready.values())) <= len(running):
+        """Tell whether a running trial should pause for a waiting one, which then starts next."""
+        is_near_the_end = not self.proposers and sum(map(len, self._ready.values())) <= len(self.unsaved)
+        if self._overdue or not is_near_the_end:
             return False
-        usual = self.unsaved[record.key][-1].figures.seconds
-
-        def seconds_left(trial: Record) -> float:
-            epochs = [*trial.epochs, *(result.figures for result in self.unsaved.get(trial.key, ()))]
-            return (trial.settings.epochs - len(epochs)) * (epochs[-1].seconds if epochs else usual)
-
-        waiting = [trial for cell in self._open_cells() for trial in self.ready[cell]]
-        longest = max(waiting, key=seconds_left, default=record)
-        even_end = sum(map(seconds_left, [*running, *waiting])) / len(running)
-        if seconds_left(longest) > max(even_end - usual / 2, seconds_left(record) + max(usual, SWITCH_SECONDS)):
-            self.urgent = longest
-        return self.urgent is longest
+        waiting = [trial for cell in self._open_cells() for trial in self._ready[cell]]
+        self._overdue = overdue_trial(record, self._running(), waiting, self.unsaved)
+        return self._overdue is not None
 
     def _next(self) -> Record | None:
-        """Untouched cells first; then trials under way, which frees disk; then the cell that is most behind."""
-        for cell in [cell for cell in self.unsettled if not self.ready[cell]]:
+        """Choose the trial whose leg starts next, sampling new trials if none is ready."""
+        for cell in [cell for cell in self._unsettled if not self._ready[cell]]:
             self._settle(cell)
-        if self.urgent and self.urgent in self.ready[self.urgent.cell]:
-            return self.urgent
+        if self._overdue and self._overdue in self._ready[self._overdue.cell]:
+            return self._overdue
         while True:
-            in_time, cells = time.monotonic() <= self.deadline, self._open_cells()
-            ready = [cell for cell in cells if self.ready[cell] and (in_time or self._untouched(cell))]
-            ready.sort(key=lambda c: (not self._untouched(c), not self.ready[c][0].epochs, -len(self.ready[c])))
+            is_late = self._is_late()
+            cells = self._open_cells()
+            ready = [cell for cell in cells if self._ready[cell] and (not is_late or self._is_untouched(cell))]
             if ready:
-                return self.ready[ready[0]][0]
-            growing = [cell for cell in cells if cell in self.proposers and in_time]
-            if not growing:
+                return self._ready[max(ready, key=self._urgency)][0]
+            growing = [cell for cell in cells if cell in self.proposers]
+            if is_late or not growing:
                 return None
             self._grow(min(growing, key=lambda cell: len(self.cells[cell])))
 
+    def _urgency(self, cell: Cell) -> tuple[bool, bool, int]:
+        """Rank untouched cells first; then those with a trial under way, which frees disk; then the most behind."""
+        ready = self._ready[cell]
+        return self._is_untouched(cell), bool(ready[0].epochs), len(ready)
+
     def _grow(self, cell: Cell) -> None:
-        proposed = self.proposers[cell](self.cells[cell], self.deadline - time.monotonic())
+        """Ask a cell's proposer for new trials."""
+        proposed = self.proposers[cell](self.cells[cell], self.course.deadline - time.monotonic())
         if not proposed:
             del self.proposers[cell]
         for record in proposed:
-            self.folder.save(record)
+            self.ledger.open_trial(record)
             self.records[record.key] = record
             self.cells[cell].append(record)
         self._settle(cell)
 
     def _settle(self, cell: Cell) -> None:
-        """Apply the ladder's verdicts to a cell, and delete the weights that can no longer win."""
+        """Apply the ladder's verdicts to the trials of a cell that are not running."""
+        del self._unsettled[cell]
         records = self.cells[cell]
-        del self.unsettled[cell]
-        held_back = self._share_first_stages(records)
-        verdicts = self.ladders[cell].verdicts(records)
-        waiting = [record for record in records if record.live and record.status != "running"]
-        for record in waiting:
+        held_back = share_first_stages(records, self.ledger)
+        verdicts = self.course.ladders[cell].verdicts(records)
+        going = []
+        for record in records:
+            if not record.live or record.status == "running":
+                continue
             if verdicts[record.key] == "stop":
                 record.status = "stopped"
-                self.folder.save(record)
-        going = (record for record in waiting if verdicts[record.key] == "go" and record.key not in held_back)
-        self.ready[cell] = sorted(going, key=lambda record: not record.epochs)
+                record.checksums = {file: digest for file, digest in record.checksums.items() if file != STATE}
+                self.ledger.save(record)
+            elif verdicts[record.key] == "go" and record.key not in held_back:
+                going.append(record)
+        self._ready[cell] = sorted(going, key=lambda record: not record.epochs)
+        if not self.folder.description.compare:
+            self._drop_outranked_weights(records)
+
+    def _drop_outranked_weights(self, records: list[Record]) -> None:
         # Trials that may yet diverge do not count towards the leaders, so a cell never ends up with no weights.
         ended = [record for record in records if record.status in ("finished", "stopped") and record.checkpoint]
         for record in ranked(ended)[KEPT:]:
-            if not (record.default or self.folder.description.compare):
-                record.checkpoint, record.checksums, record.weights_id = None, {}, None
-                self.folder.save(record)
+            if not record.default:
+                _name_checkpoint(record, None)
+                self.ledger.save(record)
 
-    def _share_first_stages(self, records: Sequence[Record]) -> set[str]:
-        """One trial trains a first stage, and the others get a copy. Returns those that are waiting for theirs."""
-        stages: dict[Settings, list[Record]] = defaultdict(list)
-        for record in records:
-            if record.settings.frozen_epochs and record.live and len(record.epochs) <= record.settings.frozen_epochs:
-                stages[record.settings.first_stage()].append(record)
-        held_back: set[str] = set()
-        for stage, trials in stages.items():
-            leader = max(trials, key=lambda record: (len(record.epochs), record.status == "running"))
-            behind = [r for r in trials if r is not leader and len(r.epochs) < stage.frozen_epochs]
-            if len(leader.epochs) < stage.frozen_epochs or leader.status == "running":
-                held_back |= {record.key for record in behind}
-                continue
-            for record in behind:
-                self.folder.share_epochs(leader, record)
-        return held_back
+    def _write_views_if_due(self) -> None:
+        if time.monotonic() > self._views_due:
+            self._write_views()
+
+    def _write_views(self) -> None:
+        started = time.monotonic()
+        records = list(self.records.values())
+        write_trial_tables(self.folder, records)
+        for view in self.course.views:
+            view(records)
+        spent = time.monotonic() - started
+        self._views_due = time.monotonic() + max(VIEW_SECONDS, spent / VIEW_SHARE)
+
+
+def _name_checkpoint(record: Record, saved: Saved | None) -> None:
+    record.checkpoint = saved.name if saved else None
+    record.checksums = saved.checksums if saved else {}
+    record.weights_id = record.checksums.get(WEIGHTS)

@@ -33,7 +33,7 @@ class Sampler:
     limit: int
     record_of: Callable[[Point], Record]
     effect_of: Callable[[Settings], Hashable]
-    fits: Callable[[Record, Sequence[Record], float], bool] = lambda record, others, seconds_left: True
+    fits: Callable[[Record, Sequence[Record], float], bool] | None = None
     distributions: dict[str, BaseDistribution] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -75,7 +75,9 @@ class Sampler:
             study.sampler = sampler
             trial = study.ask()
             record = self.record_of(self.space.sample(partial(_suggest, trial)))
-            if self.effect_of(record.settings) not in seen and self.fits(record, records, seconds_left):
+            if self.effect_of(record.settings) not in seen and (
+                not self.fits or self.fits(record, records, seconds_left)
+            ):
                 record.number = len(records)
                 return record
             if attempt >= GUIDED:  # a refused guess stays running, which steers the next away from it

@@ -102,6 +102,7 @@ def test_a_failed_trial_blocks_nothing_and_is_tried_again_at_the_next_start(tmp_
     dispatcher, broken = made_up.dispatcher(), made_up.specs[3].key
     while leg := dispatcher.start_leg():
         dispatcher.end_leg(broken, "out of memory") if leg.spec.key == broken else made_up.run_leg(dispatcher, leg)
+    dispatcher.close()
     assert [r.key for r in made_up.folder.records() if r.status not in ("stopped", "finished")] == [broken]
     assert made_up.dispatcher().start_leg().spec.key == broken
 
@@ -112,11 +113,15 @@ def test_a_crash_between_checkpoint_and_record_loses_only_that_leg(tmp_path, mon
     dispatcher = made_up.dispatcher()
     while not (leg := dispatcher.start_leg()).checkpoint:
         made_up.run_leg(dispatcher, leg)
+    dispatcher.ledger.flush()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(folder_module, "write_text", lambda *_: 1 / 0)
         made_up.run_leg(dispatcher, leg)
+        dispatcher.close()
+    assert len(list(tmp_path.glob(f"stormy/trials/{leg.spec.key}/epoch-*"))) == 2
     dispatcher = made_up.play()
     assert outcome(dispatcher) == expected
+    assert len(list(tmp_path.glob("stormy/trials/*/epoch-*"))) == len(list(tmp_path.glob("calm/trials/*/epoch-*")))
     record = dispatcher.records[leg.spec.key]
     assert len(made_up.folder.tuning_outputs(record)) == 60 * len(record.epochs)
 

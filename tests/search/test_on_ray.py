@@ -109,15 +109,15 @@ from kneetune.search.execution.tune import experiment
 from kneetune.trainables.probe import Pace
 
 class Hungry(experiment.Worker):
-    def _begin(self):
-        p = self.leg.spec.settings.augment_p
+    def begin(self, leg):
+        p = leg.spec.settings.augment_p
         with open(LOG, "a") as file:
-            print(p, self.gpus, self.leg.spec.settings.batch_size, file=file)
+            print(p, self.gpus, leg.spec.settings.batch_size, file=file)
         if p == 0.1:
             raise ZeroDivisionError("a fault of its own")
         if p > self.gpus or p == 1:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return super()._begin()
+        return super().begin(leg)
 
 LOG = sys.argv[1]
 experiment.Worker = Hungry
@@ -177,29 +177,31 @@ def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_ru
     mirrored = {name.partition("/")[2]: size for name, size in stored.items()}
     files = [file for file in (tmp_path / "run").rglob("[!.]*") if file.is_file()]
     assert mirrored == {str(file.relative_to(tmp_path / "run")): file.stat().st_size for file in files}
-    assert not Storage(bucket).sizes("scratch")
     with pytest.raises(UserError, match="storage: s3://missing cannot be used"):
         Storage("s3://missing").check()
 
 
-def test_workers_outlast_a_wait_and_tune_forgets_ended_legs(phantoms, tmp_path):
+def test_workers_outlast_a_wait_and_each_epoch_is_a_task_with_its_trials_name(phantoms, tmp_path):
     """Both workers end their legs at about the same time, over and over, and Tune alone would keep only one."""
     arguments = ["search", f"data={phantoms}", f"out={tmp_path}", *TINY, "tasks=[acl]", "planes=[axial]"]
     script = f"""
-import os, gc
+import os, psutil
 from kneetune.search.execution.cluster.embedded import ENVIRONMENT
 os.environ.update(ENVIRONMENT)
 from kneetune.cli.main import main
-from kneetune.search.execution.tune import controller, experiment
-controller.REMEMBERED, workers, held = 2, set(), []
-def note(self, iteration, trials, trial, result, **info):
-    workers.add(result["pid"])
-    if trial.config["leg"].checkpoint:  # the promoted legs, which come late
-        gc.collect()
-        held.append(sum(type(thing) is type(trial) for thing in gc.get_objects()))
-experiment.Recorder.on_trial_result = note
+from kneetune.search.execution.tune import experiment
+
+class Watched(experiment.Worker):
+    def begin(self, leg):
+        with open({str(tmp_path / "legs")!r}, "a") as file:
+            print(os.getpid(), *psutil.Process().cmdline(), file=file)
+        return super().begin(leg)
+
+experiment.Worker = Watched
 assert main({arguments!r}) == 0
-assert held and max(held) <= 9, held
-assert len(workers) <= os.cpu_count(), workers
 """
     python(script)
+    legs = [line.split(maxsplit=1) for line in (tmp_path / "legs").read_text().splitlines()]
+    assert len(legs) > 21
+    assert len({pid for pid, _ in legs}) <= os.cpu_count()
+    assert all(title.startswith("ray::acl axial augment_p=") for _, title in legs)

@@ -1,54 +1,106 @@
-"""The thin Ray Tune wrapper round a trial."""
+"""The Ray Tune trainable: an actor that trains one leg after another."""
 
 import traceback
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
+import ray
 import torch
 from ray import tune
 
-from kneetune.search.execution.in_process import resume
+from kneetune import cache
+from kneetune.errors import DamagedFile, UserError
+from kneetune.runs.checkpoints import CannotWrite, Saved, is_full_disk
+from kneetune.search.execution.running_leg import RunningLeg
+from kneetune.search.scheduling.course import Leg
 from kneetune.trainables.device import configure_process
-from kneetune.trainables.trial import Trial
+from kneetune.trainables.results import EpochResult
+
+HANDLE = "handle"  # the key of the actor's handle in the result of a leg's first step
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception in a trial. It would recur, so it is an answer: only a lost worker's leg is tried again."""
+
+    cause: str
+    out_of_memory: bool
 
 
 class Worker(tune.Trainable):
-    """Runs one leg after another in the same process. Its config is `leg`, `threads`, `gpus` and `storage`."""
+    """Tune places this actor and reuses it. Its config is a leg's `name`, its `threads` and its `gpus`.
+
+    The work is in `train_epoch` and `write_checkpoint`, which the driver calls through the actor's handle. That lets
+    each epoch be a task with its trial's name in the dashboard, where Tune's own calls are all named alike.
+    An actor takes its calls in order, so Tune's next `step` returns just when that work is done.
+    """
 
     def setup(self, config: dict[str, Any]) -> None:
+        self.held = ExitStack()
         self.reset_config(config)
+
+    def cleanup(self) -> None:
+        self.held.close()
 
     def reset_config(self, config: dict[str, Any]) -> bool:
         configure_process(config["threads"])
-        self.leg, self.gpus, self.storage = config["leg"], config["gpus"], config["storage"]
-        self.trial: Trial | None = None
+        self.gpus: float = config["gpus"]
+        self.running: RunningLeg | None = None
+        self.held.close()
         return True
 
     def step(self) -> dict[str, Any]:
-        # An exception would recur, so it is reported as a result. Only a lost worker's leg is tried again.
-        try:
-            self.trial = self.trial or self._begin()
-            result = self.trial.step()
-        except Exception as error:
-            traceback.print_exc()
-            self.trial = None
-            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
-            # PyTorch's allocator has a class for it, but CUDA and its libraries only a message.
-            lacking = isinstance(error, torch.OutOfMemoryError) or "out of memory" in cause or "ALLOC_FAILED" in cause
-            return {"failure": cause, "out_of_memory": lacking}
-        figures = result.figures
-        print(f"{self.leg.name}: epoch {figures.epoch}, loss {figures.train_loss:.4f}, score {figures.score:.4f}")
-        return {"epoch": result, "should_checkpoint": result.save_due}
+        if self.iteration == 0:
+            return {HANDLE: ray.get_runtime_context().current_actor}
+        return {}
 
-    def save_checkpoint(self, checkpoint_dir: str) -> None:
-        if self.trial:
-            self.trial.save(Path(checkpoint_dir))
+    def train_epoch(self, leg: Leg) -> EpochResult | Failure | UserError:
+        """Train the leg's next epoch, beginning the leg if this is its first."""
+        return self._answer(lambda: self._train_epoch(leg))
 
-    def _begin(self) -> Trial:
-        for entry in self.leg.spec.entries if self.storage else ():
-            self.storage.fetch(entry)
+    def write_checkpoint(self) -> Saved | Failure | UserError | None:
+        assert self.running is not None
+        return self._answer(self.running.save)
+
+    def begin(self, leg: Leg) -> RunningLeg:
+        """Fetch what the leg reads, and load its trial."""
+        self.held.enter_context(cache.in_use())
+        if leg.destination.storage:
+            for entry in leg.spec.entries:
+                leg.destination.storage.fetch(entry)
         if self.gpus and torch.cuda.is_available():
             # Ray's fractions cap nothing. With a cap, the trial that outgrows its share fails, and not its neighbour.
             torch.cuda.empty_cache()
             torch.cuda.set_per_process_memory_fraction(float(self.gpus))
-        return resume(self.leg, self.gpus > 0)
+        return RunningLeg(leg, gpu=self.gpus > 0)
+
+    def _train_epoch(self, leg: Leg) -> EpochResult:
+        if self.running is None:
+            self.running = self.begin(leg)
+        result = self.running.train_epoch()
+        figures = result.figures
+        print(f"{leg.name}: epoch {figures.epoch}, loss {figures.train_loss:.4f}, score {figures.score:.4f}")
+        return result
+
+    def _answer(self, work: Callable[[], Answer]) -> Answer | Failure | UserError:
+        """Do the work. If it raises, answer with the trial's failure, or with an error that must end the search."""
+        try:
+            return work()
+        except (CannotWrite, DamagedFile) as error:
+            return error
+        except Exception as error:
+            traceback.print_exc()
+            self.running = None
+            if is_full_disk(error):
+                return CannotWrite.at("a worker's cache or temporary folder", error)
+            return _failure(error)
+
+
+def _failure(error: Exception) -> Failure:
+    cause = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+    # PyTorch's allocator has a class for it, but CUDA and its libraries only a message.
+    out_of_memory = isinstance(error, torch.OutOfMemoryError) or "out of memory" in cause or "ALLOC_FAILED" in cause
+    return Failure(cause, out_of_memory)
