@@ -18,13 +18,27 @@ vary:
 
 trial:  # the default config is the paper's best: the pretrained ResNet18
   backbone: resnet18.tv_in1k
+  pretrained: true
+  slice_input: single
+  sample: exam
   pooling: logit_max
+  head: linear
+  depth: B1-B5
+  frozen_share: 0
   epochs: 20
+  batch_size: null
   optimizer: adam
   lr: 1.0e-5
+  head_lr_factor: 1
   weight_decay: 0.1
   schedule: plateau
+  warmup_steps: 0
+  plateau_patience: 3
+  plateau_factor: 0.3
+  weight_averaging: 0
+  augmentation: full
   augment_p: 0.5
+  flip_average: false
 
 compare: true
 asha: {first_rung: 0.5, factor: 2, within: design}  # no design stops another

@@ -23,18 +23,26 @@ vary:
 
 trial:  # the default config: it runs first, and is never stopped
   backbone: resnet18.tv_in1k
+  pretrained: true
+  slice_input: adjacent
+  sample: exam
+  pooling: attention
+  head: linear
+  depth: B1-B5
+  frozen_share: 0
+  epochs: 20
+  batch_size: null
   optimizer: adamw
   lr: 6.0e-4
-  weight_decay: 0.05
   head_lr_factor: 3
+  weight_decay: 0.05
   schedule: cosine
   warmup_steps: 50
-  epochs: 20
+  plateau_patience: 3
+  plateau_factor: 0.3
+  weight_averaging: 1
   augmentation: geometric
   augment_p: 0.8
-  slice_input: adjacent
-  pooling: attention
-  weight_averaging: 1
   flip_average: true
 
 fit_budget: true

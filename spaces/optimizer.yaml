@@ -12,17 +12,27 @@ vary:
 
 trial:  # the default config is the paper's best: ViT-MRNet under SGD
   backbone: vit_base_patch16_224.augreg2_in21k_ft_in1k
+  pretrained: true
   slice_input: adjacent
+  sample: exam
+  pooling: feature_max
+  head: linear
+  depth: B1-B5
+  frozen_share: 0
+  epochs: 100
+  batch_size: null
   optimizer: sgd
   lr: 3.0e-2
+  head_lr_factor: 1
   weight_decay: 0
   schedule: cosine
   warmup_steps: 50
   plateau_patience: 5
-  epochs: 100
-  pooling: feature_max
+  plateau_factor: 0.3
+  weight_averaging: 0
   augmentation: geometric
   augment_p: 1
+  flip_average: false
   # The paper reads a 160-slice sequence as four interleaved sections instead:
   #   per_plane.sag_dess.centre_slices=null per_plane.sag_dess.sections=4
   centre_slices: 36

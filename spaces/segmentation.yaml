@@ -11,14 +11,20 @@ trial:
   loss: cross_entropy  # the default config: the paper's lowest distance
   boundary: true
   activation: softmax
+  hidden_activation: relu
   unet_depth: 7
   unet_width: 16
+  slice_input: single
   epochs: 40
   batch_size: 10
   optimizer: adam
   lr: 1.0e-3
   weight_decay: 0
   schedule: constant
+  warmup_steps: 0
+  plateau_patience: 3
+  plateau_factor: 0.3
+  weight_averaging: 0
   augmentation: flip
   augment_p: 0.5
 

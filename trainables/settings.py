@@ -39,12 +39,13 @@ class Settings(Framing):
     )
     epochs: Annotated[int, Effect.RUNGS] = Field(20, ge=1, le=1000, description="passes over the training split")
     optimizer: Annotated[Literal["adam", "adamw", "sgd", "rmsprop"], AnyCase, Effect.PACING] = Field(
-        "adam", description="adam, adamw, rmsprop, or sgd with momentum 0.9"
+        "adamw", description="adam, adamw, rmsprop, or sgd with momentum 0.9"
     )
-    lr: float = Field(1e-5, gt=0, description="the highest learning rate")
-    weight_decay: float = Field(0.1, ge=0, description="an L2 penalty; for adamw, decoupled decay")
+    lr: float = Field(3e-4, gt=0, description="the highest learning rate")
+    # The default is small enough to serve as an L2 penalty too, for a user who changes only the optimizer.
+    weight_decay: float = Field(1e-4, ge=0, description="an L2 penalty; for adamw, decoupled decay")
     schedule: Annotated[Literal["plateau", "cosine", "constant"], AnyCase, Effect.PACING] = Field(
-        "plateau", description="how lr falls: plateau, cosine to 0, or constant"
+        "cosine", description="how lr falls: plateau, cosine to 0, or constant"
     )
     warmup_steps: Annotated[int, Effect.PACING, Effect.RUNGS] = Field(
         0, ge=0, description="steps over which lr first rises in a line"
