@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from kneetune.cache import verified
 from kneetune.errors import DamagedFile
 from kneetune.kinds import direction
 from kneetune.trainables.device import Device, to_cpu
@@ -77,6 +78,9 @@ class Trial:
 
     def save(self, folder: Path) -> None:
         """Write the best weights, and also all that is needed to go on, unless the last epoch is done."""
+        # The images are mapped from the cache, so damage to it since they were opened may have reached the weights.
+        for entry in self.spec.entries:
+            verified(entry)
         self.unsaved_seconds = 0.0
         save_replicas(self.best_weights, folder / WEIGHTS)
         if self.epoch < self.spec.settings.epochs:

@@ -81,6 +81,18 @@ def test_a_checkpoint_that_cannot_be_read_is_named(phantoms, tmp_path, name):
             Trial(spec, CPU).load(tmp_path)
 
 
+def test_nothing_is_saved_from_a_cache_that_was_damaged_in_the_meantime(phantoms, tmp_path, monkeypatch):
+    monkeypatch.setenv("KNEETUNE_CACHE", str(tmp_path / "cache"))
+    (spec,) = specs_for(phantoms, *ONE_TRIAL)
+    trial = Trial(spec, CPU)
+    with (tmp_path / "cache" / spec.views[0] / "pixels").open("r+b") as pixels:
+        pixels.write(b"x" * 1000)
+    trial.step()
+    with pytest.raises(DamagedFile, match=spec.views[0]):
+        trial.save(tmp_path)
+    assert not (tmp_path / WEIGHTS).exists()
+
+
 def outputs(spec, epochs=1, device=CPU):
     trial = Trial(spec, device)
     return [trial.step().outputs for _ in range(epochs)][-1]
