@@ -8,6 +8,7 @@ what augment_p=0.5 comes to without the luck of the draw; the median of three.
 import json
 import statistics
 import time
+from functools import partial
 from unittest import mock
 
 import joblib
@@ -27,6 +28,8 @@ GAINS = {  # each with what is still switched off
 
 
 def seconds(epochs):
+    """Run these functions three times each, and return the median of their mean time."""
+
     def timed(epoch):
         started = time.perf_counter()
         epoch()
@@ -44,20 +47,26 @@ def kneetune(job, precision, switched_off=()):
     for name in switched_off:
         mock.patch.object(device, name).start()
     keys = [*job["keys"], f"data={job['data']}", f"trial.precision={precision}"]
-    return seconds([jobs.first_trial([*keys, f"vary.augment_p=[{p}]"]).step for p in (0, 1)])
+    trials = [jobs.first_trial([*keys, f"vary.augment_p=[{p}]"]) for p in (0, 1)]
+    return seconds([trial.step for trial in trials])
 
 
 def main(name):
-    job = json.loads(getattr(jobs, name)().read_text())
-    sides = {"the papers' loop": (plain, job)}
-    for gain, switched_off in (GAINS if name == "knee" else {"kneetune in float32": []}).items():
-        sides[gain] = (kneetune, job, "float32", switched_off)
+    job_file = getattr(jobs, name)()
+    job = json.loads(job_file.read_text())
+    sides = {"the papers' loop": partial(plain, job)}
+    if name == "knee":
+        for gain, switched_off in GAINS.items():
+            sides[gain] = partial(kneetune, job, "float32", switched_off)
+    else:
+        sides["kneetune in float32"] = partial(kneetune, job, "float32")
     if Device.find() != Device.find("float32"):
-        sides["+ mixed precision"] = (kneetune, job, "auto")
+        sides["+ mixed precision"] = partial(kneetune, job, "auto")
+
     print(f"An epoch of {name}: {joblib.cpu_count()} cores; {Device.find()}")
     times = []
     for side, work in sides.items():
-        times.append(apart(*work))
+        times.append(apart(work))
         print(f"  {side:54}{times[-1]:7.2f} s  {times[0] / times[-1]:.2f}×", flush=True)
 
 

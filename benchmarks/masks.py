@@ -10,15 +10,17 @@ from benchmarks.measure import apart, measured
 from kneetune.data.phantom_volumes import draw_mask, write_volumes
 from kneetune.trainables.tasks.segmentation.metrics import compare
 
-SHAPE, SPACING = (160, 384, 384), (0.7, 0.365, 0.365)
+SHAPE = (160, 384, 384)
+SPACING = (0.7, 0.365, 0.365)
+# Each case of prediction, with the share of its voxels that get a label at random.
+NOISE = {"close": 0, "stray voxels": 1e-5, "another knee": 0, "5% speckled": 0.05, "all noise": 1}
 
 
-def score(kind):
+def score(case):
     random = np.random.default_rng(0)
     truth = draw_mask(SHAPE, random)
-    predicted = draw_mask(SHAPE, random) if kind == "another knee" else np.roll(truth, (1, 2, 1), (0, 1, 2))
-    share = {"stray voxels": 1e-5, "5% speckled": 0.05, "all noise": 1}.get(kind, 0)
-    wrong = random.random(SHAPE, dtype=np.float32) < share
+    predicted = draw_mask(SHAPE, random) if case == "another knee" else np.roll(truth, (1, 2, 1), (0, 1, 2))
+    wrong = random.random(SHAPE, dtype=np.float32) < NOISE[case]
     predicted[wrong] = random.integers(5, size=wrong.sum(), dtype=np.uint8)
     return measured(lambda: compare(predicted, truth, 4, SPACING))
 
@@ -35,11 +37,13 @@ def train(volumes):
 
 def main():
     print(f"Dice and distances of four labels in {' × '.join(map(str, SHAPE))} voxels")
-    for kind in ("close", "stray voxels", "another knee", "5% speckled", "all noise"):
-        print("  {:14}{:5.1f} s {:5.2f} GB".format(kind, *apart(score, kind)), flush=True)
+    for case in NOISE:
+        seconds, gigabytes = apart(score, case)
+        print(f"  {case:14}{seconds:5.1f} s {gigabytes:5.2f} GB", flush=True)
     print("An epoch of a tiny U-Net on volumes of 16 × 384 × 384")
     for volumes in (48, 192):
-        print("  {:3} volumes   {:5.1f} s {:5.2f} GB".format(volumes, *apart(train, volumes)))
+        seconds, gigabytes = apart(train, volumes)
+        print(f"  {volumes:3} volumes   {seconds:5.1f} s {gigabytes:5.2f} GB")
 
 
 if __name__ == "__main__":

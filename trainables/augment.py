@@ -3,9 +3,10 @@
 import albumentations as A
 import numpy as np
 
-CROP = 150 / 256
-CROPPING = ("full", "reduced")
-DEGREES, SHIFT = 25, 25 / 224
+CROP = 150 / 256  # the share of each side that a crop keeps
+CROPPING = ("full", "reduced")  # the policies whose last stage is a crop
+DEGREES = 25  # the largest rotation of the geometric policy
+SHIFT = 25 / 224  # and its largest shift, as a share of the side
 
 
 def crop_size(image_size: int) -> int:
@@ -13,46 +14,56 @@ def crop_size(image_size: int) -> int:
 
 
 class Policy:
-    """Augments one sample with one draw, shared by its slices and its mask.
+    """A policy augments a sample with one draw, which all its slices and its mask share.
 
-    Crops are not resized back, so the caller draws the crop stage itself and batches samples of like size.
+    Crops are not resized back. So the caller draws the crop stage itself, with probability `crop_p`, and batches
+    samples of like size.
     """
 
     def __init__(self, p: float, image_size: int, name: str = "full") -> None:
-        self.p, self.crop_p = p, p * (name in CROPPING)
+        self.p = p
+        self.crop_p = p if name in CROPPING else 0
         self.stages = _stages(name)
         side = crop_size(image_size)
         self.crop = _one_of(A.CenterCrop(side, side), A.RandomCrop(side, side))
 
     def __call__(self, pixels: np.ndarray, crop: bool, seed: int) -> np.ndarray:
-        """(slices, size, size) uint8 -> the same, or smaller if cropped."""
+        """Augment uint8 slices (slices, size, size). A crop makes them smaller."""
         return self._apply(crop, seed, images=pixels[..., None])["images"]
 
     def with_mask(self, pixels: np.ndarray, mask: np.ndarray, crop: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The mask is (size, size). It is moved without interpolation, and what comes into view is 0."""
+        """Augment slices with a mask (size, size). It is moved without interpolation, and what comes into view is 0."""
         result = self._apply(crop, seed, images=pixels[..., None], masks=mask[None, ..., None])
         return result["images"], result["masks"][0]
 
     def _apply(self, crop: bool, seed: int, **arrays: np.ndarray) -> dict[str, np.ndarray]:
+        """Augment arrays (count, size, size, 1), named as albumentations expects, and drop that last axis."""
         random = np.random.default_rng(seed)
         fired = [stage for stage in self.stages if random.random() < self.p]
-        for stage in [*fired, self.crop] if crop else fired:
+        if crop:
+            fired.append(self.crop)
+        for stage in fired:
             stage.set_random_seed(int(random.integers(2**32)))
             arrays = stage(**arrays)
         return {name: array.reshape(array.shape[:3]) for name, array in arrays.items()}
 
 
 def _stages(name: str) -> list[A.Compose]:
+    """Return a policy's stages, except for its crop."""
     flip = A.Compose([A.HorizontalFlip(p=1)], strict=True)
     if name == "flip":
         return [flip]
+
     if name == "geometric":  # Bien et al. 2018
-        shift = dict.fromkeys("xy", (-SHIFT, SHIFT))
-        moves = [A.Affine(rotate=(-DEGREES, DEGREES), translate_percent=shift, p=1), A.HorizontalFlip(p=0.5)]
-        return [A.Compose(moves, strict=True)]
+        shifts = {"x": (-SHIFT, SHIFT), "y": (-SHIFT, SHIFT)}
+        move = A.Affine(rotate=(-DEGREES, DEGREES), translate_percent=shifts, p=1)
+        return [A.Compose([move, A.HorizontalFlip(p=0.5)], strict=True)]
+
     contrast = A.RandomBrightnessContrast(brightness_limit=0, contrast_limit=0.2)
     if name == "reduced":  # Azcona et al. 2020, sections 4.2 to 4.4
         return [flip, _one_of(contrast, A.RandomGamma()), _one_of(A.Sharpen(), A.Emboss())]
+
+    # The full policy is from section 4.1 of the same paper.
     brightness = A.RandomBrightnessContrast(brightness_limit=0.2, contrast_limit=0)
     return [
         flip,
@@ -62,6 +73,7 @@ def _stages(name: str) -> list[A.Compose]:
 
 
 def _one_of(*transforms: A.BasicTransform) -> A.Compose:
+    """Return a stage that applies one of these transforms, with equal odds."""
     for transform in transforms:
-        transform.p = 1  # equal odds; the crops default to 1, the others to 0.5
+        transform.p = 1  # `OneOf` takes these as odds, and their defaults differ
     return A.Compose([A.OneOf(list(transforms), p=1)], strict=True)

@@ -12,21 +12,21 @@ from pydantic import ConfigDict
 from kneetune.strict import Strict
 
 STATE = "state.pt"  # all that is needed to go on
-WEIGHTS = "best.safetensors"  # every member at the best epoch
+WEIGHTS = "best.safetensors"  # every replica at the best epoch
 
 
 class Epoch(Strict):
-    """One epoch's figures. A diverged epoch has no score."""
+    """These are one epoch's figures. The score of an epoch that diverged is NaN."""
 
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
 
-    MEANS: ClassVar = ("train_loss", "tuning_loss", "lr", "slice_score")  # over a trial's members
+    MEANS: ClassVar = ("train_loss", "tuning_loss", "lr", "slice_score")  # these are means over the replicas
 
     epoch: int  # from 1
     train_loss: float
     tuning_loss: float
-    score: float
-    lr: float
+    score: float  # the objective, on the exams that the replicas held out
+    lr: float  # at the last step
     seconds: float
     slice_score: float | None = None  # the objective over slices, where those are the samples
 
@@ -35,15 +35,17 @@ class Epoch(Strict):
         return not math.isfinite(self.score)
 
     def merit(self, direction: int) -> tuple[float, float]:
-        """More is better: the score, and the tuning loss between equal scores."""
+        """Return a key that is greater for a better epoch. The tuning loss decides between equal scores."""
         return direction * self.score, -self.tuning_loss
 
 
 @dataclass(frozen=True, repr=False)  # Tune would format every array for a log line that it then drops
 class EpochResult:
+    """This is what `Trial.step` returns."""
+
     figures: Epoch
     rows: np.ndarray  # the exams that were held out
-    names: Sequence[str]
+    names: Sequence[str]  # of the values that are recorded for each exam
     outputs: np.ndarray  # (repeats, rows, names)
     save_due: bool  # another epoch would put too much unsaved work at risk
     threads: int
@@ -51,7 +53,16 @@ class EpochResult:
 
 
 def long_rows(rows: np.ndarray, fold: np.ndarray | int, names: Sequence[str], values: np.ndarray) -> pd.DataFrame:
-    """(repeats, rows, names) -> (fold, repeat, row, output, value). `fold` says whose model gave each row's."""
+    """Turn values (repeats, rows, names) into a table with the columns fold, repeat, row, output and value.
+
+    `fold` says which fold's network gave each row's values. A value that is NaN is left out.
+    """
     repeat, exam, output = np.indices(values.shape).reshape(3, -1)
-    columns = {"fold": np.broadcast_to(fold, len(rows))[exam], "repeat": repeat, "row": rows[exam]}
-    return pd.DataFrame(columns | {"output": np.array(names)[output], "value": values.ravel()}).dropna()
+    columns = {
+        "fold": np.broadcast_to(fold, len(rows))[exam],
+        "repeat": repeat,
+        "row": rows[exam],
+        "output": np.array(names)[output],
+        "value": values.ravel(),
+    }
+    return pd.DataFrame(columns).dropna()

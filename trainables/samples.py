@@ -1,4 +1,7 @@
-"""An exam's slices -> the samples that a network scores: the whole exam, its sections, or each slice."""
+"""How an exam's slices become the samples that a network scores: the whole exam, its sections, or each slice.
+
+A sample holds one or more images. An image's channels are one slice, three adjacent ones, or all of them stacked.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,8 +14,23 @@ Planes = Sequence[np.ndarray]  # one prepared exam: (slices, size, size) for eac
 
 
 def layout(counts: Sequence[int], settings: Settings) -> list[np.ndarray]:
-    """Each sample as (images, channels) indices into the planes' slices, laid end to end."""
-    return _layout(tuple(counts), settings.slice_input, sum(counts) if settings.by_slice else settings.sections)
+    """Return the samples of an exam whose planes have these numbers of slices.
+
+    Each sample is (images, channels), and holds indices into the slices that `joined` returns.
+    """
+    sections = sum(counts) if settings.by_slice else settings.sections
+    return _layout(tuple(counts), settings.slice_input, sections)
+
+
+def joined(planes: Planes) -> np.ndarray:
+    """Return the slices of all planes, end to end. A single plane is not copied."""
+    return planes[0] if len(planes) == 1 else np.concatenate(planes)
+
+
+def cut(planes: Planes, settings: Settings) -> list[np.ndarray]:
+    """Return the pixels of each of an exam's samples, as (images, channels, size, size)."""
+    slices = joined(planes)
+    return [slices[indices] for indices in layout([len(plane) for plane in planes], settings)]
 
 
 @lru_cache(4096)
@@ -20,19 +38,12 @@ def _layout(counts: tuple[int, ...], slice_input: str, sections: int) -> list[np
     if slice_input == "stacked":
         return [np.arange(sum(counts))[None]]
     offsets = [-1, 0, 1] if slice_input == "adjacent" else [0]
-    starts = np.cumsum([0, *counts])
-    # The first and last slice of a plane stand in for their own missing neighbour.
-    images = np.concatenate(
-        [start + (np.arange(n)[:, None] + offsets).clip(0, n - 1) for start, n in zip(starts, counts, strict=False)]
-    )
+    by_plane = []
+    start = 0
+    for count in counts:
+        neighbours = np.arange(count)[:, None] + offsets  # (slices, channels)
+        # The first and last slice of a plane stand in for their own missing neighbour.
+        by_plane.append(start + neighbours.clip(0, count - 1))
+        start += count
+    images = np.concatenate(by_plane)
     return [images[first::sections] for first in range(min(sections, len(images)))]
-
-
-def joined(planes: Planes) -> np.ndarray:
-    return planes[0] if len(planes) == 1 else np.concatenate(planes)
-
-
-def cut(planes: Planes, settings: Settings) -> list[np.ndarray]:
-    """Each sample as (images, channels, size, size)."""
-    slices = joined(planes)
-    return [slices[indices] for indices in layout([len(plane) for plane in planes], settings)]

@@ -1,88 +1,135 @@
-"""3 × 3 convolution by Winograd's minimal filtering (Lavin and Gray 2016), which oneDNN lacks on x86.
+"""A 3 × 3 convolution by Winograd's minimal filtering (Lavin and Gray 2016), which oneDNN lacks on x86.
 
-A tile of m × m outputs takes (m + 2)² products in place of 9 m², and each step is a matrix product.
+A map is cut into square tiles of outputs. A tile of side m takes (m + 2)² *products* for each pair of channels, in
+place of 9 m². The inputs and the weights are transformed, multiplied, and transformed back, each by a matrix product.
+`convolution.py` decides where this is used.
 """
 
+import math
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn import functional
 
 POINTS = (0, 1, -1, 2, -0.5, 0.5)  # where the polynomials are evaluated, besides infinity. More would round badly
-TILES = range(2, len(POINTS))
-CHUNK = 2**18  # input values transformed at a time, so that they stay in the cache
-WEIGHT_COST = 0.5  # of transforming the weights: as many more tiles an image, in a batch of about 30
+TILE_SIDES = range(2, len(POINTS))
+CHUNK = 2**18  # input values that are transformed at a time, so that they stay in the processor's cache
+WEIGHT_COST = 0.5  # of transforming the weights, as so many more tiles an image, in a batch of about 30
+
+
+class Transforms(NamedTuple):
+    """These matrices act on flattened squares, for one side of tile."""
+
+    to_outputs: torch.Tensor  # (side², products)
+    of_weights: torch.Tensor  # (products, 9)
+    of_inputs: torch.Tensor  # (products, (side + 2)²)
 
 
 def convolve(maps: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    """As `conv2d(maps, weight, padding=1)`. The tile does not depend on the batch, so neither does the rounding."""
+    """Return `conv2d(maps, weight, padding=1)`. The tiles do not depend on the batch, so neither does the rounding."""
     rows, columns = maps.shape[2:]
-    tile = min(TILES, key=lambda m: (m + 2) ** 2 * (-(-rows // m) * -(-columns // m) + WEIGHT_COST))
-    return _Winograd.apply(maps.permute(0, 2, 3, 1), weight.permute(0, 2, 3, 1), tile).permute(0, 3, 1, 2)
+
+    def cost(side: int) -> float:
+        tiles = math.ceil(rows / side) * math.ceil(columns / side)
+        return (side + 2) ** 2 * (tiles + WEIGHT_COST)
+
+    side = min(TILE_SIDES, key=cost)
+    result = _Winograd.apply(maps.permute(0, 2, 3, 1), weight.permute(0, 2, 3, 1), side)
+    return result.permute(0, 3, 1, 2)
 
 
 class _Winograd(torch.autograd.Function):
-    """Channels come last. The backward pass is the mirrored convolution. It keeps the kernels, but no tiles."""
+    """This convolves maps (images, rows, columns, inputs) with a weight (outputs, 3, 3, inputs).
+
+    The backward pass is the mirrored convolution. It is given the transformed weights, but transforms the maps anew.
+    """
 
     @staticmethod
-    def forward(context: Any, maps: torch.Tensor, weight: torch.Tensor, tile: int) -> torch.Tensor:
-        back, of_weights, of_inputs = _transforms(tile)
-        kernels = torch.bmm(of_weights.expand(len(weight), -1, -1), weight.flatten(1, 2)).transpose(0, 1)
-        result = maps.new_empty(*maps.shape[:3], len(weight))
-        for part in _chunks(maps, tile):
-            _untile(back, torch.bmm(_tiled(of_inputs, maps[part], tile, 1), kernels.mT), result[part], tile)
+    def forward(context: Any, maps: torch.Tensor, weight: torch.Tensor, side: int) -> torch.Tensor:
+        to_outputs, of_weights, of_inputs = _transforms(side)
+        outputs = len(weight)
+        kernels = torch.bmm(of_weights.expand(outputs, -1, -1), weight.flatten(1, 2))
+        kernels = kernels.transpose(0, 1)  # (products, outputs, inputs)
+        result = maps.new_empty(*maps.shape[:3], outputs)
+        for chunk in _chunks(maps, side):
+            tiles = _to_tiles(of_inputs, maps[chunk], side, margin=1)  # (products, tiles, inputs)
+            products = torch.bmm(tiles, kernels.mT)  # (products, tiles, outputs)
+            _from_tiles(to_outputs, products, side, out=result[chunk])
         context.save_for_backward(maps, kernels)
-        context.tile = tile
+        context.side = side
         return result
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
-        (maps, kernels), tile = context.saved_tensors, context.tile
-        back, of_weights, of_inputs = _transforms(tile)
-        back, of_inputs = back.flip(0), of_inputs.flip(1)
-        by_maps, by_kernels = maps.new_empty(maps.shape), kernels.new_empty(kernels.shape)
-        for part in _chunks(maps, tile):
-            tiles = _tiled(of_inputs, gradient[part], tile, 1)
-            _untile(back, torch.bmm(tiles, kernels), by_maps[part], tile)
-            by_kernels.baddbmm_(tiles.mT, _tiled(back.T, maps[part], tile, 0), beta=int(part.start > 0))
-        by_weight = torch.bmm(of_weights.T.expand(kernels.shape[1], -1, -1), by_kernels.transpose(0, 1))
-        return by_maps, by_weight.unflatten(1, (3, 3)), None
+        maps, kernels = context.saved_tensors
+        side = context.side
+        to_outputs, of_weights, of_inputs = _transforms(side)
+        # Reversing a flattened square mirrors both of its axes.
+        to_mirrored = to_outputs.flip(0)
+        of_mirrored = of_inputs.flip(1)
+        maps_gradient = maps.new_empty(maps.shape)
+        kernels_gradient = kernels.new_empty(kernels.shape)
+        for chunk in _chunks(maps, side):
+            gradient_tiles = _to_tiles(of_mirrored, gradient[chunk], side, margin=1)  # (products, tiles, outputs)
+            _from_tiles(to_mirrored, torch.bmm(gradient_tiles, kernels), side, out=maps_gradient[chunk])
+            map_tiles = _to_tiles(to_mirrored.T, maps[chunk], side, margin=0)  # (products, tiles, inputs)
+            # The first chunk overwrites the empty tensor, and the others add to it.
+            kernels_gradient.baddbmm_(gradient_tiles.mT, map_tiles, beta=0 if chunk.start == 0 else 1)
+        outputs = kernels.shape[1]
+        weight_gradient = torch.bmm(of_weights.T.expand(outputs, -1, -1), kernels_gradient.transpose(0, 1))
+        return maps_gradient, weight_gradient.unflatten(1, (3, 3)), None
 
 
-def _chunks(maps: torch.Tensor, tile: int) -> list[slice]:
-    """Each has at least as many tiles as channels, or reading the kernels would outweigh the products."""
-    _, rows, columns, channels = maps.shape
-    step = max(1, max(CHUNK // channels, channels * tile**2) // (rows * columns))
-    return [slice(start, start + step) for start in range(0, len(maps), step)]
+def _chunks(maps: torch.Tensor, side: int) -> list[slice]:
+    """Return the runs of images to transform at a time.
+
+    Each has at least as many tiles as channels, or reading the kernels would outweigh the products.
+    """
+    images, rows, columns, channels = maps.shape
+    pixels = max(CHUNK // channels, channels * side**2)
+    step = max(1, pixels // (rows * columns))
+    return [slice(start, start + step) for start in range(0, images, step)]
 
 
-def _tiled(transform: torch.Tensor, maps: torch.Tensor, tile: int, margin: int) -> torch.Tensor:
-    """(images, rows, columns, channels) -> (products, tiles, channels)."""
+def _to_tiles(transform: torch.Tensor, maps: torch.Tensor, side: int, margin: int) -> torch.Tensor:
+    """Cut maps (images, rows, columns, channels) into tiles with a margin, and return (products, tiles, channels)."""
     rows, columns, channels = maps.shape[1:]
-    edges = margin, margin + -columns % tile, margin, margin + -rows % tile
-    padded, side = functional.pad(maps, (0, 0, *edges)) if any(edges) else maps, tile + 2 * margin
-    tiles = padded.unfold(1, side, tile).unfold(2, side, tile).permute(4, 5, 0, 1, 2, 3)
-    return (transform @ tiles.reshape(side**2, -1)).view(len(transform), -1, channels)
+    edges = (margin, margin + -columns % side, margin, margin + -rows % side)  # left, right, top, bottom
+    padded = functional.pad(maps, (0, 0, *edges)) if any(edges) else maps
+    window = side + 2 * margin
+    tiles = padded.unfold(1, window, side).unfold(2, window, side)  # (images, down, across, channels, window, window)
+    squares = tiles.permute(4, 5, 0, 1, 2, 3).reshape(window**2, -1)
+    return (transform @ squares).view(len(transform), -1, channels)
 
 
-def _untile(transform: torch.Tensor, products: torch.Tensor, result: torch.Tensor, tile: int) -> None:
-    images, rows, columns, channels = result.shape
-    tiles = (transform @ products.flatten(1)).view(tile, tile, images, -(-rows // tile), -1, channels)
-    tiles = tiles.permute(2, 3, 0, 4, 1, 5)
-    if rows % tile or columns % tile:
-        result.copy_(tiles.flatten(3, 4).flatten(1, 2)[:, :rows, :columns])
+def _from_tiles(transform: torch.Tensor, products: torch.Tensor, side: int, out: torch.Tensor) -> None:
+    """Transform (products, tiles, channels) back, and lay the tiles into `out` (images, rows, columns, channels)."""
+    images, rows, columns, channels = out.shape
+    down, across = math.ceil(rows / side), math.ceil(columns / side)
+    tiles = (transform @ products.flatten(1)).view(side, side, images, down, across, channels)
+    tiles = tiles.permute(2, 3, 0, 4, 1, 5)  # (images, down, side, across, side, channels)
+    if rows % side or columns % side:  # the last tiles overhang
+        out.copy_(tiles.flatten(3, 4).flatten(1, 2)[:, :rows, :columns])
     else:
-        result.view(tiles.shape).copy_(tiles)
+        out.view(tiles.shape).copy_(tiles)
 
 
 @cache
-def _transforms(tile: int) -> list[torch.Tensor]:
-    """For flattened squares: from products back to outputs, of weights, and of inputs (Toom-Cook)."""
+def _transforms(side: int) -> Transforms:
+    """Return the matrices of the Toom-Cook construction, which multiplies polynomials by their values at `POINTS`."""
 
-    def powers(count: int) -> torch.Tensor:
-        finite = [[point**power for power in range(count)] for point in POINTS[: tile + 1]]
-        return torch.tensor([*finite, [0] * (count - 1) + [1]], dtype=torch.float64)
+    def evaluation(coefficients: int) -> torch.Tensor:
+        """Return the matrix that takes a polynomial's coefficients to its values, with infinity as the last point."""
+        finite = [[point**power for power in range(coefficients)] for point in POINTS[: side + 1]]
+        infinity = torch.eye(coefficients)[-1].tolist()  # the value there is the highest coefficient
+        return torch.tensor([*finite, infinity], dtype=torch.float64)
 
-    sides = powers(tile).T, powers(3), powers(tile + 2).inverse().T
-    return [torch.kron(side.contiguous(), side.contiguous()).float() for side in sides]
+    def on_both_axes(matrix: torch.Tensor) -> torch.Tensor:
+        return torch.kron(matrix.contiguous(), matrix.contiguous()).float()
+
+    return Transforms(
+        to_outputs=on_both_axes(evaluation(side).T),
+        of_weights=on_both_axes(evaluation(3)),
+        of_inputs=on_both_axes(evaluation(side + 2).inverse().T),
+    )

@@ -1,7 +1,7 @@
-"""Classification metrics under many weightings of the exams at once, so that a bootstrap is one call.
+"""Classification metrics under many weightings of the exams at once, so that a whole bootstrap is one call.
 
-Labels are (exams,), 0 or 1. Probabilities are (exams,), or (exams, draws) where each draw has its own.
-Weights are (exams, draws): how often each exam counts. A metric is (draws,), NaN where it is undefined.
+Labels are (exams,), each 0 or 1. Weights are (exams, draws), and say how often each exam counts in each draw.
+Probabilities are (exams,), or (exams, draws) where each draw has its own. A metric is (draws,), NaN where undefined.
 """
 
 from functools import cached_property
@@ -13,56 +13,69 @@ from kneetune.kinds.binary import BinaryMetric
 
 METRICS: tuple[str, ...] = get_args(BinaryMetric)
 CALIBRATION = ("brier", "log_loss", "ece")
-EPSILON = 1e-12
-BINS = 10
+EPSILON = 1e-12  # the least probability that the log loss takes
+BINS = 10  # of the expected calibration error
 
 
 class WeightedExams:
-    """Weighted, labelled exams. It scores any number of models' probabilities."""
+    """This holds labelled, weighted exams, and scores any number of models' probabilities on them."""
 
     def __init__(self, labels: np.ndarray, weights: np.ndarray | None = None) -> None:
-        self.weights = np.ones((len(labels), 1)) if weights is None else weights
         self.labels = labels[:, None]
+        self.weights = np.ones((len(labels), 1)) if weights is None else weights
+        # These are (exams, draws), with the other class's exams at 0.
         self.positive = self.weights * (self.labels == 1)
         self.negative = self.weights * (self.labels == 0)
+        # These are their totals, (draws,).
         self.positives = self.positive.sum(axis=0, dtype=float)
         self.negatives = self.negative.sum(axis=0, dtype=float)
 
     def score(self, metric: str, probabilities: np.ndarray, threshold: np.ndarray | float | None = None) -> np.ndarray:
-        """Metrics of decisions use `threshold`; by default, the operating threshold of this very sample."""
-        values = probabilities.reshape(len(probabilities), -1)
+        """Return a metric for each draw.
+
+        A metric of decisions calls an exam positive from `threshold`, by default that of `self.threshold`. A name
+        such as `kappa_70` fixes the threshold, in per cent.
+        """
+        values = _columns(probabilities)
         with np.errstate(divide="ignore", invalid="ignore"):
             if metric == "auc":
                 return self._auc(values)
             if metric in CALIBRATION:
                 return self._calibration_error(metric, values)
-            metric, _, percent = metric.partition("_")
+            name, _, percent = metric.partition("_")
             if percent:
                 threshold = int(percent) / 100
-            return self._decision(metric, values >= (self.threshold(values) if threshold is None else threshold))
+            elif threshold is None:
+                threshold = self.threshold(values)
+            return self._decision(name, called=values >= threshold)
 
     def threshold(self, probabilities: np.ndarray) -> np.ndarray:
-        """The operating threshold: it maximises sensitivity + specificity, halfway between two exams."""
-        ranking = _Ranking(probabilities.reshape(len(probabilities), -1))
+        """Return each draw's operating threshold. It maximises sensitivity + specificity, halfway between two exams."""
+        ranking = _Ranking(_columns(probabilities))
         with np.errstate(divide="ignore", invalid="ignore"):
-            gain = self.negative / self.negatives - self.positive / self.positives
-        youden = _take(_running_total(ranking.sort(gain)), ranking.below).round(6)  # of a cut under each exam
-        cut = _take(ranking.below, youden.argmax(axis=0)[None])
-        return ((_take(ranking.values, cut) + _take(ranking.values, (cut - 1).clip(0))) / 2)[0]
+            gain = self.negative / self.negatives - self.positive / self.positives  # of calling each exam negative
+        # Youden's index of a cut just under each exam. Rounding lets equal cuts tie, and the lowest of them wins.
+        youden = _take(_running_total(ranking.sort(gain)), ranking.below).round(6)
+        best = youden.argmax(axis=0)[None]
+        first_called = _take(ranking.below, best)  # (1, draws)
+        above = _take(ranking.values, first_called)
+        under = _take(ranking.values, (first_called - 1).clip(min=0))
+        return ((above + under) / 2)[0]
 
     def _auc(self, values: np.ndarray) -> np.ndarray:
+        """Return the share of pairs in which the positive outranks the negative. A tie counts as half."""
         ranking = _Ranking(values)
-        negatives = _running_total(ranking.sort(self.negative))
-        beaten = _take(negatives, ranking.below) + _take(negatives, ranking.through)  # ties count half
-        pairs = np.einsum("ij,ij->j", ranking.sort(self.positive), beaten)
-        return pairs / (2 * self.positives * self.negatives)
+        negatives_so_far = _running_total(ranking.sort(self.negative))
+        twice_beaten = _take(negatives_so_far, ranking.below) + _take(negatives_so_far, ranking.through)
+        twice_won = np.einsum("ij,ij->j", ranking.sort(self.positive), twice_beaten)
+        return twice_won / (2 * self.positives * self.negatives)
 
     def _decision(self, metric: str, called: np.ndarray) -> np.ndarray:
-        tp, fp = (
-            (self.positive * called).sum(axis=0, dtype=float),
-            (self.negative * called).sum(axis=0, dtype=float),
-        )
-        fn, tn = self.positives - tp, self.negatives - fp
+        # The weights of the true and false positives, and of the false and true negatives.
+        tp = (self.positive * called).sum(axis=0, dtype=float)
+        fp = (self.negative * called).sum(axis=0, dtype=float)
+        fn = self.positives - tp
+        tn = self.negatives - fp
         match metric:
             case "accuracy":
                 return (tp + tn) / (tp + fp + fn + tn)
@@ -81,48 +94,64 @@ class WeightedExams:
         raise ValueError(f"unknown metric '{metric}'; choose from {', '.join(METRICS)}")
 
     def _calibration_error(self, metric: str, values: np.ndarray) -> np.ndarray:
-        total, error = self.positives + self.negatives, values - self.labels
+        total_weight = self.positives + self.negatives
+        errors = values - self.labels
         if metric == "ece":
-            bins, weighted = np.minimum((values * BINS).astype(int), BINS - 1), self.weights * error
-            return sum(np.abs((weighted * (bins == number)).sum(axis=0)) for number in range(BINS)) / total
-        losses = error**2 if metric == "brier" else -np.log((1 - np.abs(error)).clip(EPSILON))
-        return (self.weights * losses).sum(axis=0) / total
+            bins = np.minimum((values * BINS).astype(int), BINS - 1)
+            weighted_errors = self.weights * errors
+            by_bin = [(weighted_errors * (bins == number)).sum(axis=0) for number in range(BINS)]
+            return np.abs(by_bin).sum(axis=0) / total_weight
+        if metric == "brier":
+            losses = errors**2
+        else:
+            probability_of_truth = 1 - np.abs(errors)
+            losses = -np.log(probability_of_truth.clip(min=EPSILON))
+        return (self.weights * losses).sum(axis=0) / total_weight
 
 
 class _Ranking:
-    """Each column of values in rising order, with its ties."""
+    """A ranking holds each column of some values in rising order, and knows where they tie."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.order = values.argsort(axis=0, kind="stable")
         self.values = _take(values, self.order)
-        self.position = np.arange(len(values))[:, None]
-        self.rises = self.values[1:] > self.values[:-1]
+        self.positions = np.arange(len(values))[:, None]
+        self.rises = self.values[1:] > self.values[:-1]  # whether each value after the first starts a new run of ties
 
     def sort(self, table: np.ndarray) -> np.ndarray:
+        """Put the rows of a table (exams, draws) in this order."""
         return _take(table, self.order)
 
     @cached_property
     def below(self) -> np.ndarray:
-        """How many values are smaller than each."""
+        """For each sorted value, this counts those that are smaller: it is where its run of ties starts."""
         starts = np.zeros_like(self.order)
-        starts[1:] = self.position[1:] * self.rises
+        starts[1:] = np.where(self.rises, self.positions[1:], 0)
         return np.maximum.accumulate(starts, axis=0)
 
     @cached_property
     def through(self) -> np.ndarray:
-        """How many values are no larger than each."""
-        ends = np.full_like(self.order, len(self.order))
-        ends[:-1] = np.where(self.rises, self.position[1:], len(self.order))
+        """For each sorted value, this counts those that are no larger: it is where its run of ties ends."""
+        count = len(self.order)
+        ends = np.full_like(self.order, count)
+        ends[:-1] = np.where(self.rises, self.positions[1:], count)
         return np.minimum.accumulate(ends[::-1], axis=0)[::-1]
 
 
+def _columns(probabilities: np.ndarray) -> np.ndarray:
+    """Return probabilities as (exams, draws), or as (exams, 1) if all draws share them."""
+    return probabilities.reshape(len(probabilities), -1)
+
+
 def _take(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Pick rows, column by column. One column of rows serves all, and is far quicker."""
-    return table[rows[:, 0]] if rows.shape[1] == 1 else np.take_along_axis(table, rows, axis=0)
+    """Pick these rows from each column of a table. If one column of rows serves them all, that is far quicker."""
+    if rows.shape[1] == 1:
+        return table[rows[:, 0]]
+    return np.take_along_axis(table, rows, axis=0)
 
 
 def _running_total(table: np.ndarray) -> np.ndarray:
-    """Row i is the sum of the first i rows."""
+    """Return a table with one more row, whose row i is the sum of the first i rows."""
     totals = np.zeros((len(table) + 1, table.shape[1]), dtype=table.dtype)
     np.cumsum(table, axis=0, out=totals[1:])
     return totals

@@ -15,76 +15,112 @@ from scipy.spatial import KDTree
 
 from kneetune.kinds.segmentation import MaskMetric
 
+Box = tuple[slice, ...]
+
 METRICS: tuple[str, ...] = get_args(MaskMetric)
-NEAR = 4  # voxels. A tree finds a near neighbour at once, but a far one only slowly
-TREE_POINT, FAR_POINT = 10, 300  # their costs, in voxels of a distance map
+NEAR = 4  # voxels. A tree finds a neighbour within this distance at once, but a further one only slowly
+TREE_POINT = 10  # the cost of a point in a tree, in voxels of a distance map
+FAR_POINT = 300  # and that of a point whose neighbour is not near
 
 
 def output_names(labels: Sequence[str]) -> list[str]:
-    """In the order of `compare(...).ravel()`."""
+    """Return the names `<metric>.<label>`, in the order of `compare(...).ravel()`."""
     return [f"{metric}.{label}" for metric in METRICS for label in labels]
 
 
 def compare(
     predicted: np.ndarray, truth: np.ndarray, labels: int, spacing: Sequence[float] | None, distances: bool = True
 ) -> np.ndarray:
-    """Two volumes of classes 0 to `labels` -> (metrics, labels). With no spacing, distances are in voxels."""
-    steps = np.array(spacing or (1, 1, 1), dtype=float)
-    figures = np.full((len(METRICS), labels), np.nan)
+    """Return the figures (metrics, labels) of two volumes that hold the classes 0 to `labels`.
+
+    With no spacing, distances are in voxels. Without `distances`, they are left as NaN.
+    """
+    voxel_size = np.array(spacing or (1, 1, 1), dtype=float)
+    figures = {metric: np.full(labels, np.nan) for metric in METRICS}
     for index, box in enumerate(_boxes(predicted, truth, labels)):
         if box is None:
             continue
-        first, second = predicted[box] == index + 1, truth[box] == index + 1
-        sizes = np.count_nonzero(first), np.count_nonzero(second)
-        figures[0, index] = 2 * np.count_nonzero(first & second) / sum(sizes)
-        if distances and not all(sizes):
-            figures[1:, index] = np.linalg.norm(truth.shape * steps)
-        elif distances:
-            first, second = (_surface(region, truth.shape) for region in (first, second))
-            both = _distances(first, second, steps), _distances(second, first, steps)
-            figures[1:, index] = np.concatenate(both).mean(), max(np.percentile(one, 95) for one in both)
-    return figures
+        found = predicted[box] == index + 1
+        real = truth[box] == index + 1
+        overlap = np.count_nonzero(found & real)
+        figures["dice"][index] = 2 * overlap / (np.count_nonzero(found) + np.count_nonzero(real))
+        if distances:
+            figures["assd"][index], figures["hd95"][index] = _assd_and_hd95(found, real, truth.shape, voxel_size)
+    return np.array(list(figures.values()))
 
 
 def mean_score(values: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
-    """One metric's values (exams, labels) -> (draws,): the mean over exams, and then over labels.
+    """Average one metric's values (exams, labels) over the exams, and then over the labels, to give (draws,).
 
-    `counts` (exams, draws) weighs the exams. What is not scored is left out.
+    `counts` (exams, draws) says how often each exam counts in each draw. What is not scored is left out.
     """
-    counts = np.ones((len(values), 1)) if counts is None else counts
-    scored = counts.T @ ~np.isnan(values)
+    if counts is None:
+        counts = np.ones((len(values), 1))
+    scored_exams = counts.T @ ~np.isnan(values)  # (draws, labels)
+    scored_labels = (scored_exams > 0).sum(axis=1)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.nan_to_num(counts.T @ np.nan_to_num(values) / scored).sum(axis=1) / (scored > 0).sum(axis=1)
+        by_label = counts.T @ np.nan_to_num(values) / scored_exams
+        return np.nan_to_num(by_label).sum(axis=1) / scored_labels
 
 
-def _boxes(first: np.ndarray, second: np.ndarray, labels: int) -> list[tuple[slice, ...] | None]:
-    """For each label, the box that holds it in both volumes."""
+def _boxes(first: np.ndarray, second: np.ndarray, labels: int) -> list[Box | None]:
+    """Return, for each label, the least box that holds it in both volumes, or None if it is in neither."""
     boxes = []
-    for pair in zip(*(ndimage.find_objects(volume, labels) for volume in (first, second)), strict=True):
-        sides = zip(*filter(None, pair), strict=True)
-        boxes.append(tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None)
+    for one, other in zip(ndimage.find_objects(first, labels), ndimage.find_objects(second, labels), strict=True):
+        boxes.append(_around(one, other) if one and other else one or other)
     return boxes
 
 
-def _surface(region: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """A lone slice has an outline only: its own two faces do not count."""
-    padded, inner = np.pad(region, 1), region.copy()
-    for axis in np.flatnonzero(np.array(shape) > 1):
-        for side in (slice(None, -2), slice(2, None)):
-            inner &= padded[tuple(side if other == axis else slice(1, -1) for other in range(3))]
-    return region & ~inner
+def _around(first: Box, second: Box) -> Box:
+    return tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
 
 
-def _distances(source: np.ndarray, target: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """From each voxel of one surface to the nearest of the other: by a tree, unless a distance map is cheaper."""
-    if TREE_POINT * (np.count_nonzero(source) + np.count_nonzero(target)) < source.size:
-        tree, points = KDTree(np.argwhere(target) * steps, balanced_tree=False), np.argwhere(source) * steps
-        found = tree.query(points, distance_upper_bound=NEAR * steps.max())[0]
-        far = np.isinf(found)
-        if FAR_POINT * np.count_nonzero(far) < source.size:
-            found[far] = tree.query(points[far])[0]
-            return found
+def _assd_and_hd95(
+    first: np.ndarray, second: np.ndarray, volume_shape: Sequence[int], voxel_size: np.ndarray
+) -> tuple[float, float]:
+    """Return the mean distance between two regions' surfaces, and the larger 95th percentile of the two directions."""
+    if not (first.any() and second.any()):
+        diagonal = float(np.linalg.norm(voxel_size * volume_shape))
+        return diagonal, diagonal
+    first_surface = _surface(first, volume_shape)
+    second_surface = _surface(second, volume_shape)
+    there = _distances(first_surface, second_surface, voxel_size)
+    back = _distances(second_surface, first_surface, voxel_size)
+    return np.concatenate([there, back]).mean(), max(np.percentile(there, 95), np.percentile(back, 95))
+
+
+def _surface(region: np.ndarray, volume_shape: Sequence[int]) -> np.ndarray:
+    """Return a region's surface. In a volume of one slice that is only an outline: its two faces do not count."""
+    padded = np.pad(region, 1)
+    interior = region.copy()
+    for axis, length in enumerate(volume_shape):
+        if length == 1:
+            continue
+        for shifted in (slice(None, -2), slice(2, None)):  # to each voxel's neighbour before it, and after it
+            neighbours = [slice(1, -1), slice(1, -1), slice(1, -1)]
+            neighbours[axis] = shifted
+            interior &= padded[tuple(neighbours)]
+    return region & ~interior
+
+
+def _distances(source: np.ndarray, target: np.ndarray, voxel_size: np.ndarray) -> np.ndarray:
+    """Return the distance from each voxel of one surface to the nearest of another, by the cheaper of two methods."""
+    map_cost = source.size
+    tree_cost = TREE_POINT * (np.count_nonzero(source) + np.count_nonzero(target))
+    if tree_cost < map_cost:
+        tree = KDTree(np.argwhere(target) * voxel_size, balanced_tree=False)
+        points = np.argwhere(source) * voxel_size
+        distances, _ = tree.query(points, distance_upper_bound=NEAR * voxel_size.max())
+        far = np.isinf(distances)
+        if FAR_POINT * np.count_nonzero(far) < map_cost:
+            distances[far], _ = tree.query(points[far])
+            return distances
+    return _distances_by_map(source, target, voxel_size)
+
+
+def _distances_by_map(source: np.ndarray, target: np.ndarray, voxel_size: np.ndarray) -> np.ndarray:
     image = sitk.GetImageFromArray(np.pad(target, 1).view(np.uint8), isVector=False)
-    image.SetSpacing(steps[::-1].tolist())
-    distance = sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
-    return sitk.GetArrayViewFromImage(distance)[1:-1, 1:-1, 1:-1][source].clip(0).astype(float)
+    image.SetSpacing(voxel_size[::-1].tolist())  # ITK lists the axes the other way round
+    signed = sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
+    unpadded = sitk.GetArrayViewFromImage(signed)[1:-1, 1:-1, 1:-1]
+    return unpadded[source].clip(min=0).astype(float)
