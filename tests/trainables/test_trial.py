@@ -105,6 +105,7 @@ def outputs(spec, epochs=1, device=CPU):
         ["trial.optimizer=sgd", "trial.schedule=cosine", "trial.warmup_steps=8"],
         ["folds=2", "repeats=2", "trial.weight_averaging=1", "trial.head_lr_factor=3"],
         ["trial.frozen_share=0.5", "trial.depth=B3-B5", "trial.optimizer=rmsprop", "trial.head=mlp", "folds=2"],
+        ["trial.frozen_share=0.5", "trial.optimizer=sgd"],
     ],
 )
 def test_save_load_and_continue_equals_an_uninterrupted_trial(phantoms, tmp_path, arguments):
