@@ -140,7 +140,7 @@ def watch_then_cancel():
     log = ask(dashboard, f"/api/v0/logs/file?task_id={task['task_id']}")
     assert f"{task['name']}: epoch " in log, log
     hold_the_worker()
-    while not list(HEAD_RUN.glob("trials/*/record.json")):
+    while not any('"epoch"' in record.read_text() for record in HEAD_RUN.glob("trials/*/record.json")):
         time.sleep(0.2)
     assert (WORK / "worker/home/kneetune/kneetune/search/run.py").is_file()
     assert "working_dir_files" in imported_on("head") and "working_dir_files" in imported_on("worker")
