@@ -1,4 +1,4 @@
-"""The settings that decide how a stored stack is prepared. The module is light to import."""
+"""A *framing* is the settings that decide how a stored stack is prepared. This module is light to import."""
 
 import re
 from typing import Annotated
@@ -9,12 +9,14 @@ from kneetune.strict import Strict
 
 
 def parse_ranges(text: str) -> tuple[list[tuple[int, int]], int]:
-    """`31-70+91-110/160` -> the first and last slice of each range, counted from 1, and the slices in all."""
+    """Read `31-70+91-110/160` as the first and last slice of each range, counted from 1, and the slices in all."""
     match = re.fullmatch(r"(\d+-\d+(?:\+\d+-\d+)*)/(\d+)", text.replace(" ", ""))
-    ranges = [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+)", match[1])] if match else []
-    if not (match and all(1 <= first <= last <= int(match[2]) for first, last in ranges)):
-        raise ValueError("should be ranges of slices and the count that they are out of, as in 31-70+91-110/160")
-    return ranges, int(match[2])
+    if match:
+        ranges = [(int(first), int(last)) for first, last in re.findall(r"(\d+)-(\d+)", match[1])]
+        out_of = int(match[2])
+        if all(1 <= first <= last <= out_of for first, last in ranges):
+            return ranges, out_of
+    raise ValueError("should be ranges of slices and the count that they are out of, as in 31-70+91-110/160")
 
 
 def _checked_ranges(text: str) -> str:
@@ -47,4 +49,5 @@ class Framing(Strict):
     )
 
     def framing(self) -> "Framing":
+        """Return these settings alone, without those that a subclass adds."""
         return Framing(**{key: getattr(self, key) for key in Framing.model_fields})

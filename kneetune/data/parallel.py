@@ -1,4 +1,4 @@
-"""Threaded work over exams. Decoding, hashing and resizing all release the interpreter lock."""
+"""Exams are worked on in threads, as decoding, hashing and resizing all release the interpreter lock."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,10 +17,12 @@ MAX_THREADS = 16
 
 
 def in_order(function: Callable[[Item], Result], items: Sequence[Item], title: str = "") -> Iterator[Result]:
-    """Like `map`, running only a few items ahead so that memory stays flat. A title gives a progress bar."""
-    threads, console = min(joblib.cpu_count(), MAX_THREADS), Console(stderr=True)
+    """Do what `map` does, only a few items ahead so that memory stays flat. A title gives a progress bar."""
+    threads = min(joblib.cpu_count(), MAX_THREADS)
+    console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not (title and console.is_terminal))
-    with ThreadPoolExecutor(threads) as pool, bar if not bar.disable else nullcontext():
+    showing = nullcontext() if bar.disable else bar
+    with ThreadPoolExecutor(threads) as pool, showing:
         task = bar.add_task(escape(title), total=len(items))
         ahead: deque[Future[Result]] = deque()
         for item in items:

@@ -1,4 +1,4 @@
-"""The demo data for classifiers: drawn knees in three planes, in the MRNet layout. They prove no accuracy."""
+"""The demo data for classifiers is drawn knees in three planes, in the MRNet layout. They prove no accuracy."""
 
 from pathlib import Path
 
@@ -30,6 +30,8 @@ MENISCI: list[Shape] = [((34, 67), (13, 6), 0, 20), ((94, 67), (13, 6), 0, 20)]
 
 
 def demo_folder() -> Path:
+    """Return the demo's folder in the cache."""
+
     def build(root: Path) -> None:
         write_phantoms(root, train=340, valid=100, size=40)
         (root / DEMO_MARKER).write_text("Generated phantoms. Scores on them prove no accuracy.\n")
@@ -38,30 +40,34 @@ def demo_folder() -> Path:
 
 
 def write_phantoms(root: Path, train: int, valid: int, size: int, slices: tuple[int, int] = (3, 6)) -> None:
-    """`slices` is the least and the most in a plane; the count differs between exams and planes."""
+    """Write a data set. `slices` is the least and the most in a stack; the count differs between exams and planes."""
     random = np.random.default_rng(0)
     for split, numbers in (("train", range(train)), ("valid", range(train, train + valid))):
         for plane in PLANES:
             (root / split / plane).mkdir(parents=True)
-        rows = []
+        sheets = dict.fromkeys(TASKS, "")
         for number in numbers:
-            acl, meniscus, effusion = number % 2 == 0, random.random() < 0.4, random.random() < 0.2
-            rows.append((number, acl or meniscus or effusion, acl, meniscus))
+            acl = number % 2 == 0
+            meniscus = random.random() < 0.4
+            effusion = random.random() < 0.2
+            labels = {"abnormal": acl or meniscus or effusion, "acl": acl, "meniscus": meniscus}
+            for task, label in labels.items():
+                sheets[task] += f"{number:04d},{label:d}\n"
             for plane in PLANES:
                 count = int(random.integers(slices[0], slices[1] + 1))
                 stack = _draw(plane, count, size, (acl, meniscus, effusion), random)
                 np.save(root / split / plane / f"{number:04d}.npy", stack)
-        for column, task in enumerate(TASKS, start=1):
-            (root / f"{split}-{task}.csv").write_text("".join(f"{row[0]:04d},{row[column]:d}\n" for row in rows))
+        for task, text in sheets.items():
+            (root / f"{split}-{task}.csv").write_text(text)
 
 
 def _draw(plane: str, count: int, size: int, lesions: tuple[bool, ...], random: np.random.Generator) -> np.ndarray:
-    """One stack. A lesion is a bright patch on the middle slices, and each plane misses one in five."""
+    """Draw one stack. A lesion is a bright patch on the middle slices, and each plane misses one in five."""
     fluid = int(random.integers(200, 256))
     patches: list[Shape] = [
-        (LIGAMENT[plane][0], (15, 12), 0, fluid),
-        (MENISCI[random.integers(2)][0], (15, 5), 0, fluid),
-        ((64, 14), (26, 5), 0, fluid),
+        (LIGAMENT[plane][0], (15, 12), 0, fluid),  # a torn ligament
+        (MENISCI[random.integers(2)][0], (15, 5), 0, fluid),  # a torn meniscus
+        ((64, 14), (26, 5), 0, fluid),  # an effusion
     ]
     visible = [patch for patch, has in zip(patches, lesions, strict=True) if has and random.random() < 0.8]
     pose = cv2.getRotationMatrix2D((64, 64), random.uniform(-12, 12), random.uniform(0.9, 1.1))
@@ -71,7 +77,8 @@ def _draw(plane: str, count: int, size: int, lesions: tuple[bool, ...], random: 
         canvas = np.zeros((CANVAS, CANVAS), dtype=np.uint8)
         middle = [LIGAMENT[plane], *visible] if abs(depth) < 0.45 else []
         for centre, (width, height), angle, grey in [*TISSUE[plane], *MENISCI, *middle]:
-            cv2.ellipse(canvas, centre, (round(width * (1 - 0.3 * depth**2)), height), angle, 0, 360, grey, -1)
+            narrowed = round(width * (1 - 0.3 * depth**2))  # towards the outer slices
+            cv2.ellipse(canvas, centre, (narrowed, height), angle, 0, 360, grey, cv2.FILLED)
         posed = cv2.warpAffine(canvas, pose, (CANVAS, CANVAS))
         stack[index] = cv2.resize(posed, (size, size), interpolation=cv2.INTER_AREA)
     noise = 10 * random.standard_normal(stack.shape, dtype=np.float32)

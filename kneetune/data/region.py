@@ -13,61 +13,82 @@ from kneetune.files import digest
 
 VERSION = 1
 STRAY = 0.005  # this share of the voxels may lie outside each side of the box, so that a speck does not stretch it
-MARGIN = 1.2
+MARGIN = 1.2  # a crop is this many times as wide as the labels
+
+Box = list[list[int]]  # along each axis, the first index and the one after the last
 
 
 @dataclass(frozen=True)
 class Finder:
-    """Where the labels come from: an exam's mask, or a segmenter."""
+    """A finder says where the labels lie in an image, by the exam's mask or by a segmenter."""
 
     find: Callable[[Exam, str, Stack], np.ndarray]  # label values, in the stored axes of that plane's image
     stamp: Callable[[Exam, str], object]  # changes whenever `find`'s answer may have; None if that cannot be told
 
 
 def crop_exams(exams: Exams, planes: Sequence[str], finder: Finder, values: Sequence[int], size: int | None) -> Exams:
-    """`size` is the side in stored pixels. With none, the crop is a square in millimetres that holds the labels."""
+    """Return exams whose images are cropped round the labels `values` as they are loaded.
 
-    def source(exam: Exam, plane: str) -> Source:
-        whole, stamp = exam.images[plane], finder.stamp(exam, plane)
-
-        def load() -> Stack:
-            stack = whole.load()
-
-            def box() -> list[list[int]]:
-                return _box(np.isin(finder.find(exam, plane, stack), values))
-
-            if stamp is None:
-                return _crop(stack, box(), size)
-            entry = f"regions/{digest(VERSION, stamp, values)}.json"
-            return _crop(stack, json.loads(cached(entry, lambda p: p.write_text(json.dumps(box()))).read_text()), size)
-
-        known = stamp is not None and whole.stamp is not None
-        return Source(whole.name, load, (lambda: [VERSION, stamp_of(whole), stamp, values, size]) if known else None)
-
-    rows = [replace(exam, images={p: source(exam, p) for p in planes if p in exam.images}) for exam in exams.rows]
+    `size` is the crop's side in stored pixels. With none, the crop is a square in millimetres that holds the labels.
+    """
+    rows = []
+    for exam in exams.rows:
+        present = [plane for plane in planes if plane in exam.images]
+        images = {plane: _cropped_source(exam, plane, finder, values, size) for plane in present}
+        rows.append(replace(exam, images=images))
     return replace(exams, rows=rows, problems=list(exams.problems), derived="region")
 
 
-def _box(inside: np.ndarray) -> list[list[int]]:
-    """The first index and the one after the last, along each axis."""
+def _cropped_source(exam: Exam, plane: str, finder: Finder, values: Sequence[int], size: int | None) -> Source:
+    whole = exam.images[plane]
+    labels_stamp = finder.stamp(exam, plane)
+
+    def find_box(stack: Stack) -> Box:
+        return _box_round(np.isin(finder.find(exam, plane, stack), values))
+
+    def load() -> Stack:
+        stack = whole.load()
+        if labels_stamp is None:
+            return _crop(stack, find_box(stack), size)
+        name = f"regions/{digest(VERSION, labels_stamp, values)}.json"
+        entry = cached(name, lambda path: path.write_text(json.dumps(find_box(stack))))
+        return _crop(stack, json.loads(entry.read_text()), size)
+
+    def stamp() -> object:
+        return [VERSION, stamp_of(whole), labels_stamp, values, size]
+
+    can_stamp = labels_stamp is not None and whole.stamp is not None
+    return Source(whole.name, load, stamp if can_stamp else None)
+
+
+def _box_round(inside: np.ndarray) -> Box:
     if not inside.any():
         raise ValueError("none of the labels in roi.labels is found in it, so it cannot be cropped")
     box = []
     for axis in range(3):
-        share = inside.sum(axis=tuple(other for other in range(3) if other != axis)).cumsum() / inside.sum()
-        box.append([int(np.searchsorted(share, STRAY, "right")), int(np.searchsorted(share, 1 - STRAY)) + 1])
+        by_layer = inside.sum(axis=tuple(other for other in range(3) if other != axis))
+        share_so_far = by_layer.cumsum() / by_layer.sum()
+        first = np.searchsorted(share_so_far, STRAY, "right")
+        last = np.searchsorted(share_so_far, 1 - STRAY)
+        box.append([int(first), int(last) + 1])
     return box
 
 
-def _crop(stack: Stack, stored_box: list[list[int]], size: int | None) -> Stack:
-    shape, grid = np.array(stack.voxels.shape), stack.grid
-    box = np.array(stored_box)[list(grid.axes)]
-    for axis in grid.flips:
-        box[axis] = shape[axis] - box[axis, ::-1]
-    box, shape = box[1:], shape[1:]
-    millimetres = MARGIN * (np.ptp(box, axis=1) * stack.pixel_size).max()
-    sides = np.minimum(size or np.ceil(millimetres / stack.pixel_size).astype(int), shape)
-    (top, left), (rows, columns) = ((box.sum(axis=1) - sides) // 2).clip(0, shape - sides), sides
-    return replace(
-        stack, voxels=stack.voxels[:, top : top + rows, left : left + columns], corners=None, uncropped=stack.voxels
-    )
+def _crop(stack: Stack, stored_box: Box, size: int | None) -> Stack:
+    """Crop the rows and columns of a stack round a box in the axes of its file. Every slice is kept."""
+    box = np.array(stored_box)[list(stack.grid.axes)]  # (3, 2), in the stack's axes
+    for axis in stack.grid.flips:
+        box[axis] = stack.voxels.shape[axis] - box[axis, ::-1]
+
+    # From here on, each array is a pair: for rows and for columns.
+    starts, stops = box[1:].T
+    image_sides = np.array(stack.voxels.shape[1:])
+    millimetres = MARGIN * ((stops - starts) * stack.pixel_size).max()
+    wanted_sides = size or np.ceil(millimetres / stack.pixel_size).astype(int)
+    sides = np.minimum(wanted_sides, image_sides)
+    centred = (starts + stops - sides) // 2
+    corner = centred.clip(0, image_sides - sides)
+
+    top, left = corner
+    bottom, right = corner + sides
+    return replace(stack, voxels=stack.voxels[:, top:bottom, left:right], corners=None, uncropped=stack.voxels)

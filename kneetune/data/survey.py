@@ -1,15 +1,14 @@
-"""One pass over the images: find every unreadable one, and note each one's content and geometry."""
+"""The *survey* is one pass over the images. It finds every unreadable one, and notes the facts of the others."""
 
 import hashlib
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from kneetune.cache import store, verified
-from kneetune.data.exams import Exam, Exams, Source
+from kneetune.data.exams import Exam, Exams, Source, Stack
 from kneetune.data.marks import mark_of
 from kneetune.data.parallel import in_order
 from kneetune.data.pseudonyms import key_digest, pseudonym
@@ -17,22 +16,22 @@ from kneetune.errors import DamagedFile, UserError, raise_if_any
 from kneetune.files import digest
 from kneetune.strict import Strict
 
-VERSION = 4  # raise it when a reader's output changes
+VERSION = 5  # raise it when a reader's output, or what is noted of it, changes
 
 
 @dataclass(frozen=True)
 class Facts:
     """What the survey keeps of one stack."""
 
-    digest: str
+    digest: str  # of the voxels exactly as they are stored
     shape: Sequence[int]
     spacing: Sequence[float] | None
     orientation: str | None
     blank: bool
-    patient: str | None = None
+    patient: str | None = None  # the pseudonym of a DICOM PatientID
     side: str | None = None
-    values: Sequence[int] | None = None  # of a mask
-    stamp: str | None = None
+    values: Sequence[int] | None = None  # the labels that a mask holds
+    stamp: str | None = None  # of its source, when it was read
     mark: str = ""  # recognises the whole image however it is stored; empty for a blank image, and for a mask
     # Unlike `patient`, this hash of the PatientID is the same on every machine. It must never leave the cache.
     patient_digest: str | None = field(default=None, repr=False)
@@ -43,39 +42,51 @@ Survey = dict[str, list[Facts]]  # by plane, in the order of the exams
 
 
 def survey(exams: Exams, planes: Sequence[str]) -> Survey:
-    """`inspect_images` for a trained model: an error if a plane is missing or any image has a problem."""
-    if missing := [plane for plane in planes if plane not in exams.planes]:
-        raise UserError(f"{exams.path}: has no plane '{missing[0]}', which the model needs; it has {exams.planes}")
+    """Survey the planes that a trained model needs, and raise a `UserError` if any image is missing or unreadable."""
+    for plane in planes:
+        if plane not in exams.planes:
+            raise UserError(f"{exams.path}: has no plane '{plane}', which the model needs; it has {exams.planes}")
     found, problems = inspect_images(exams, planes)
     raise_if_any(problems)
     return found
 
 
 def inspect_images(exams: Exams, planes: Sequence[str]) -> tuple[Survey, list[str]]:
-    results = {plane: _inspect_plane(exams, plane) for plane in planes}
-    problems = (item for items in results.values() for item in items if isinstance(item, str))
-    found = {plane: [UNREADABLE if isinstance(i, str) else i for i in items] for plane, items in results.items()}
-    return found, list(dict.fromkeys(problems))
+    """Return the survey of these planes, and the problems. An image that has one is `UNREADABLE` in the survey."""
+    found: Survey = {}
+    problems = []
+    for plane in planes:
+        outcomes = _inspect_plane(exams, plane)
+        found[plane] = [outcome if isinstance(outcome, Facts) else UNREADABLE for outcome in outcomes]
+        problems += [outcome for outcome in outcomes if isinstance(outcome, str)]
+    return found, list(dict.fromkeys(problems))  # the three planes of a volume share their problem
 
 
 def stamp_of(source: Source) -> str | None:
-    with suppress(OSError, ValueError):  # loading it will say what is wrong
-        return digest(source.stamp()) if source.stamp else None
-    return None
+    """Return a text that changes whenever the source's stack may have; None if that cannot be told."""
+    if source.stamp is None:
+        return None
+    try:
+        return digest(source.stamp())
+    except (OSError, ValueError):  # loading it will say what is wrong
+        return None
 
 
 def _inspect_plane(exams: Exams, plane: str) -> list[Facts | str]:
-    """Files that have not changed since the last survey are not read again."""
+    """Return each exam's facts or problem. A memo in the cache spares reading the files that have not changed."""
     memo = f"surveys/{digest(VERSION, str(exams.path), exams.derived, plane)}.json"
     known = _recall(memo)
     stamps = [stamp_of(exam.images[plane]) if plane in exam.images else None for exam in exams.rows]
-    new = [row for row, stamp in enumerate(stamps) if stamp not in known]
-    inspected = in_order(lambda row: _inspect(exams.rows[row], plane, stamps[row]), new, f"Checking {plane}")
-    fresh = dict(zip(new, inspected, strict=True))
-    results = [fresh.get(row) or known[stamp] for row, stamp in enumerate(stamps)]
-    if any(stamps[row] for row in new):
-        _remember(memo, [item for item in results if isinstance(item, Facts) and item.stamp])
-    return results
+    new_rows = [row for row, stamp in enumerate(stamps) if stamp not in known]
+
+    def inspect(row: int) -> Facts | str:
+        return _inspect(exams.rows[row], plane, stamps[row])
+
+    fresh = dict(zip(new_rows, in_order(inspect, new_rows, f"Checking {plane}"), strict=True))
+    outcomes = [fresh[row] if row in fresh else known[stamp] for row, stamp in enumerate(stamps)]
+    if any(stamps[row] for row in new_rows):
+        _remember(memo, [outcome for outcome in outcomes if isinstance(outcome, Facts) and outcome.stamp])
+    return outcomes
 
 
 def _recall(memo: str) -> dict[str | None, Facts]:
@@ -95,31 +106,33 @@ def _remember(memo: str, stacks: Sequence[Facts]) -> None:
 
 
 def _inspect(exam: Exam, plane: str, stamp: str | None) -> Facts | str:
-    """A stack's facts, or what is wrong with it."""
+    """Return a stack's facts, or what is wrong with it."""
     if plane not in exam.images:
         return f"the exam '{exam.id}' has no {plane} images"
     source = exam.images[plane]
     try:
-        stack = source.load()
+        return _facts(source.load(), stamp)
     except (OSError, ValueError) as error:
         return f"{source.name}: {error}"
+
+
+def _facts(stack: Stack, stamp: str | None) -> Facts:
     voxels = np.ascontiguousarray(stack.voxels)
-    low, high = voxels.min(), voxels.max()
-    if not np.isfinite([low, high]).all():
-        return f"{source.name}: holds NaN or infinite values"
+    if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
+        raise ValueError("holds NaN or infinite values")
     content = hashlib.sha256(f"{voxels.dtype.str}{voxels.shape}".encode())
     content.update(voxels.data)
-    blank = bool(low == high)
-    if stack.uncropped is not None:
-        mark = mark_of(stack.uncropped) if stack.uncropped.min() < stack.uncropped.max() else ""
-    else:
-        mark = "" if blank or stack.values is not None else mark_of(voxels)
+
+    is_mask = stack.values is not None
+    whole = voxels if stack.uncropped is None else stack.uncropped
+    mark = "" if is_mask else mark_of(whole)
+    varies = bool(mark) and stack.uncropped is None  # then there is no need to look again
     return Facts(
         digest=content.hexdigest(),
         shape=voxels.shape,
         spacing=stack.spacing,
         orientation=stack.orientation,
-        blank=blank,
+        blank=not varies and bool(voxels.min() == voxels.max()),
         patient=pseudonym(stack.patient_id) if stack.patient_id else None,
         side=stack.side,
         values=stack.values,
@@ -130,7 +143,24 @@ def _inspect(exam: Exam, plane: str, stamp: str | None) -> Facts | str:
 
 
 def content_digest(stacks: Sequence[Facts]) -> str:
+    """Identify one plane's images by their voxels and spacing."""
     return digest([(facts.digest, facts.spacing) for facts in stacks])
+
+
+def fingerprint(exams: Exams, tasks: Sequence[str], found: Survey) -> str:
+    """Identify a data set by its ids, labels and images, so that it can be moved without becoming another."""
+    images = {plane: content_digest(stacks) for plane, stacks in found.items()}
+    return digest(exams.ids, exams.labels(sorted(tasks)).tolist(), images)
+
+
+def require_spacing(exams: Exams, found: Survey, planes: Sequence[str]) -> None:
+    """Raise a `UserError` that names each image of these planes whose format gives no millimetres."""
+    problems = []
+    for plane in planes:
+        for exam, facts in zip(exams.rows, found[plane], strict=True):
+            if facts.spacing is None:
+                problems.append(f"{exam.images[plane].name}: gives no pixel spacing, which trial.crop_mm needs")
+    raise_if_any(problems)
 
 
 class Geometry(Strict):
@@ -145,44 +175,33 @@ class Geometry(Strict):
 
     @classmethod
     def of(cls, stacks: Sequence[Facts]) -> "Geometry":
+        """Return the range that these stacks span."""
+
         def span(values: list) -> list:
             return [round(min(values), 4), round(max(values), 4)]
 
         spacings = [facts.spacing for facts in stacks if facts.spacing]
+        sides = {facts.side for facts in stacks}
         return cls(
             slices=span([facts.shape[0] for facts in stacks]),
             size=span([max(facts.shape[1:]) for facts in stacks]),
             pixel_mm=span([max(spacing[1:]) for spacing in spacings]) if spacings else None,
             slice_mm=span([spacing[0] for spacing in spacings]) if spacings else None,
             orientations=sorted({facts.orientation for facts in stacks if facts.orientation}) or None,
-            needs_side={facts.side for facts in stacks} - {"left"} == {"right"},
+            needs_side="right" in sides and None not in sides,
         )
 
     def differences(self, facts: Facts, tolerance: float = 0.1) -> list[str]:
-        """How a stack falls outside this range."""
-        new = Geometry.of([facts])
+        """Say in which ways a stack falls outside this range."""
         found = ["every voxel has the same value"] if facts.blank else []
+        own = Geometry.of([facts])
         for name in ("slices", "size", "pixel_mm", "slice_mm"):
-            known, value = getattr(self, name), getattr(new, name)
-            if known and value and not known[0] * (1 - tolerance) <= value[0] <= known[1] * (1 + tolerance):
-                found.append(f"{name} is {value[0]:g}, trained on {known[0]:g} to {known[1]:g}")
+            if not getattr(self, name) or not getattr(own, name):
+                continue
+            least, most = getattr(self, name)
+            value = getattr(own, name)[0]
+            if not least * (1 - tolerance) <= value <= most * (1 + tolerance):
+                found.append(f"{name} is {value:g}, trained on {least:g} to {most:g}")
         if self.orientations and facts.orientation not in (None, *self.orientations):
             found.append(f"orientation is {facts.orientation}, trained on {', '.join(self.orientations)}")
         return found
-
-
-def require_spacing(exams: Exams, found: Survey, planes: Sequence[str]) -> None:
-    raise_if_any(
-        [
-            f"{exam.images[plane].name}: gives no pixel spacing, which trial.crop_mm needs"
-            for plane in planes
-            for exam, facts in zip(exams.rows, found[plane], strict=True)
-            if facts.spacing is None
-        ]
-    )
-
-
-def fingerprint(exams: Exams, tasks: Sequence[str], found: Survey) -> str:
-    """Of the content, so that data can be moved without becoming another data set."""
-    images = {plane: content_digest(stacks) for plane, stacks in found.items()}
-    return digest(exams.ids, exams.labels(sorted(tasks)).tolist(), images)

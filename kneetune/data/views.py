@@ -1,4 +1,7 @@
-"""Prepared data on disk. Entries are named by their content, and all trials on a node map the same pages."""
+"""A *view* is one plane of every exam, prepared for training and kept in the cache; so are a cell's targets.
+
+Entries are named by their content, and all trials on a node map the same pages.
+"""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,16 +21,20 @@ from kneetune.files import digest
 
 def store_view(exams: Exams, found: Sequence[Facts], plane: str, framing: Framing) -> str:
     """Prepare one plane of every exam, unless that is already done. Returns the entry's name."""
+
+    def build(folder: Path) -> None:
+        write_view(folder, exams, found, plane, lambda _, stack: preprocess.prepare(stack, framing))
+
     name = f"views/{digest(preprocess.VERSION, content_digest(found), framing.model_dump(exclude_defaults=True))}"
-    cached(
-        name, lambda path: write_view(path, exams, found, plane, lambda _, stack: preprocess.prepare(stack, framing))
-    )
+    cached(name, build)
     return name
 
 
 def write_view(
     folder: Path, exams: Exams, found: Sequence[Facts], plane: str, prepare: Callable[[int, Stack], np.ndarray]
 ) -> None:
+    """Write the uint8 slices that `prepare(row, stack)` makes of each exam, one after another, and an index to them."""
+
     def read(row: int) -> np.ndarray:
         source = exams.rows[row].images[plane]
         pixels = prepare(row, source.load())
@@ -36,7 +43,7 @@ def write_view(
         return pixels
 
     folder.mkdir()
-    offsets = [0]
+    offsets = [0]  # of each exam's first slice, and of the end
     with (folder / "pixels").open("wb") as file:
         for pixels in in_order(read, range(len(exams)), f"Preparing {plane}"):
             file.write(pixels.data)
@@ -45,23 +52,27 @@ def write_view(
 
 
 class Views:
-    """The cached planes of one cell. `views[row]` is that exam's slices in each."""
+    """Maps the views of one cell, or raises `DamagedFile`. `views[row]` is that exam's slices in each."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self.planes = []
-        for name in names:
-            folder = verified(name)
-            with np.load(folder / "index.npz") as index:
-                offsets, size = index["offsets"], int(index["image_size"])
-            pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=(offsets[-1], size, size))
-            self.planes.append((np.asarray(pixels), offsets))
+        self.planes = [_open_view(name) for name in names]
 
     def __getitem__(self, row: int) -> list[np.ndarray]:
         return [pixels[offsets[row] : offsets[row + 1]] for pixels, offsets in self.planes]
 
 
+def _open_view(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return a view's pixels (slices of all exams, size, size) and its offsets (exams + 1,)."""
+    folder = verified(name)
+    with np.load(folder / "index.npz") as index:
+        offsets = index["offsets"]
+        size = int(index["image_size"])
+    pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=(offsets[-1], size, size))
+    return np.asarray(pixels), offsets
+
+
 def store_targets(labels: np.ndarray, fold: np.ndarray) -> str:
-    """Store a cell's labels and folds. Test labels are blanked: no trial can read them."""
+    """Store a cell's labels and folds, and return the entry's name. Test labels are blanked: no trial can read them."""
     labels = np.where((fold == TEST)[:, None], np.nan, labels).astype(np.float32)
 
     def build(path: Path) -> None:
@@ -74,6 +85,6 @@ def store_targets(labels: np.ndarray, fold: np.ndarray) -> str:
 
 
 def load_targets(name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Labels (exams, tasks) and fold (exams,)."""
+    """Return the labels (exams, tasks) and the folds (exams,), or raise `DamagedFile`."""
     with np.load(verified(name)) as file:
         return file["labels"], file["fold"]

@@ -1,23 +1,26 @@
-"""A folder of images, listed and indexed once."""
+"""A folder of images is listed and indexed once, however many exams point into it."""
 
 import os
 import threading
 from functools import cached_property
 from pathlib import Path
 
-from kneetune.data.formats.dicom import Series, group, read_frames
+from kneetune.data.formats.dicom_headers import read_frames
+from kneetune.data.formats.dicom_series import Series, sort_into_series
 from kneetune.files import digest
 
 MAX_FILES = 2_000_000
 
 
 def file_stamp(path: Path) -> tuple[str, int, int, int]:
-    """Changes whenever the file does: a program can set the modification time back, but not the change time."""
+    """Return what changes whenever a file does. A program can set the modification time back, but not the last."""
     status = path.stat()
     return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Folder:
+    """A folder of slices or DICOM series. Several threads may use it at once."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.Lock()
@@ -36,6 +39,7 @@ class Folder:
 
     @cached_property
     def stamp(self) -> str:
+        """A text that changes whenever any of its files does."""
         return digest([file_stamp(file) for file in self.files])
 
     @property
@@ -43,11 +47,15 @@ class Folder:
         """Its DICOM series, and what is wrong with each DICOM file that cannot be read."""
         with self._lock:
             if self._dicom is None:
-                frames, unreadable = [], []
-                for file in self.files:
-                    try:
-                        frames += read_frames(file)
-                    except (ValueError, OSError) as error:
-                        unreadable.append(f"{file.relative_to(self.path)}: {error}")
-                self._dicom = group(frames), unreadable
+                self._dicom = self._read_headers()
         return self._dicom
+
+    def _read_headers(self) -> tuple[list[Series], list[str]]:
+        frames = []
+        unreadable = []
+        for file in self.files:
+            try:
+                frames += read_frames(file)
+            except (ValueError, OSError) as error:
+                unreadable.append(f"{file.relative_to(self.path)}: {error}")
+        return sort_into_series(frames), unreadable

@@ -1,1 +1,1 @@
-"""A hospital's DICOM export -> a draft manifest."""
+"""This package drafts a manifest from a hospital's DICOM export and label sheet."""

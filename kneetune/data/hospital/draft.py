@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kneetune.data.exams import PLANES, Side
-from kneetune.data.formats.dicom import Series, Study
+from kneetune.data.formats.dicom_headers import Study
+from kneetune.data.formats.dicom_series import Series
 from kneetune.data.formats.folder import Folder
 from kneetune.data.pseudonyms import pseudonym
 from kneetune.errors import UserError
@@ -19,18 +20,19 @@ Protocol = tuple[str, str, float | None]  # the plane, the description and the e
 
 @dataclass
 class Knee:
-    """One knee in one study: a row of the draft."""
+    """One knee in one study makes a row of the draft."""
 
     study: Study
     side: Side | None
     series: list[Series]
-    chosen: dict[str, Series] = field(default_factory=dict)
+    chosen: dict[str, Series] = field(default_factory=dict)  # by plane
     labels: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
     def id(self) -> str:
-        return f"e{digest(self.study.uid)[:10]}{self.side[0].upper() if self.side else ''}"
+        side_letter = self.side[0].upper() if self.side else ""
+        return f"e{digest(self.study.uid)[:10]}{side_letter}"
 
     @property
     def patient(self) -> str:
@@ -39,6 +41,8 @@ class Knee:
 
 @dataclass(frozen=True)
 class Draft:
+    """A draft is what was made of an export, before it is written as a manifest."""
+
     knees: list[Knee]
     planes: list[str]
     series: list[Series]  # all that the export holds
@@ -46,82 +50,99 @@ class Draft:
 
 
 def location(series: Series, start: Path) -> str:
-    """A series' path in a manifest that lies in `start`."""
+    """Return the path that names a series in a manifest that lies in the folder `start`."""
     folder = Path(os.path.commonpath([frame.file.parent for frame in series.frames]))
-    return f"{Path(os.path.relpath(folder.resolve(), start.resolve())).as_posix()}/#{series.key}"
+    relative = Path(os.path.relpath(folder.resolve(), start.resolve()))
+    return f"{relative.as_posix()}/#{series.key}"
 
 
 def protocol_of(series: Series) -> Protocol:
+    """Return what the series of different exams share if they were acquired alike."""
     return series.plane or "no single plane", series.acquisition.description, series.acquisition.echo
 
 
 def make_draft(root: Path, planes: Sequence[str] | None, preferred: Mapping[str, str]) -> Draft:
-    """`preferred` gives, by plane, text that the chosen series' description must contain."""
+    """Draft the export at `root`. `preferred` gives, by plane, text that the chosen series' description contains."""
     try:
-        series, unreadable = Folder(root).dicom
+        all_series, unreadable = Folder(root).dicom
     except ValueError as error:
         raise UserError(f"data: {root} {error}") from error
-    knees = _knees([item for item in series if item.plane and not item.localizer])
-    popularity = Counter(protocol for knee in knees for protocol in {protocol_of(item) for item in knee.series})
+    knees = _knees([series for series in all_series if series.plane and not series.localizer])
+
+    popularity: Counter[Protocol] = Counter()  # the number of knees that have each
     for knee in knees:
+        popularity.update({protocol_of(series) for series in knee.series})
+    notes: dict[tuple[int, str], list[str]] = {}  # by the knee's row, and the plane
+    for row, knee in enumerate(knees):
         for plane in PLANES:
-            _choose(knee, plane, preferred.get(plane, ""), popularity)
-    common = [plane for plane in PLANES if 2 * sum(plane in knee.chosen for knee in knees) > len(knees)]
+            notes[row, plane] = _choose(knee, plane, preferred.get(plane, ""), popularity)
+
+    common = [plane for plane in PLANES if sum(plane in knee.chosen for knee in knees) > len(knees) / 2]
     planes = list(planes or common or PLANES)
-    for knee in knees:
-        knee.notes = [note for note in knee.notes if note.partition(":")[0] not in set(PLANES) - set(planes)]
-    return Draft(knees, planes, series, [f"{root}/{problem}" for problem in unreadable])
+    for (row, plane), own in notes.items():
+        if plane in planes:
+            knees[row].notes += [f"{plane}: {note}" for note in own]
+    return Draft(knees, planes, all_series, [f"{root}/{problem}" for problem in unreadable])
 
 
-def _knees(series: Sequence[Series]) -> list[Knee]:
-    studies: dict[tuple[str, str], list[Series]] = defaultdict(list)
-    for item in series:
-        studies[item.acquisition.study.uid, item.acquisition.study.patient].append(item)
-    knees = []
-    for members in studies.values():
-        sides = {item.acquisition.side for item in members} - {None}
-        for side in sides or {None}:
-            # A series that names no side can be placed only where the study has one knee.
-            own = [item for item in members if item.acquisition.side == side or len(sides) < 2]
-            knee = Knee(members[0].acquisition.study, side, own)
-            if side is None:
-                knee.notes.append(UNKNOWN_SIDE)
-            if len(sides) > 1 and any(item.acquisition.side is None for item in members):
-                knee.notes.append("side: series that name no side were left out")
-            if not knee.study.patient:
-                knee.notes.append("patient: no PatientID, so the study counts as a patient of its own")
-            knees.append(knee)
+def _knees(all_series: Sequence[Series]) -> list[Knee]:
+    by_study: dict[tuple[str, str], list[Series]] = defaultdict(list)
+    for series in all_series:
+        study = series.acquisition.study
+        by_study[study.uid, study.patient].append(series)
+    knees = [knee for own in by_study.values() for knee in _knees_of_study(own)]
     return sorted(knees, key=lambda knee: knee.id)
 
 
-def _choose(knee: Knee, plane: str, text: str, popularity: Counter[Protocol]) -> None:
-    """An original before a derived series; then the commonest protocol, the first echo, and the last repeat."""
-    options = []
-    for item in knee.series:
-        if item.plane == plane and text.lower() in item.acquisition.description.lower():
+def _knees_of_study(own: list[Series]) -> list[Knee]:
+    """Return a study's one or two knees. A series that names no side can be placed only where there is one."""
+    study = own[0].acquisition.study
+    sides = {series.acquisition.side for series in own}
+    named_sides = sides - {None}
+    notes = []
+    if not named_sides:
+        knees = [Knee(study, None, own)]
+        notes.append(UNKNOWN_SIDE)
+    elif len(named_sides) == 1:
+        knees = [Knee(study, named_sides.pop(), own)]
+    else:
+        knees = [Knee(study, side, [one for one in own if one.acquisition.side == side]) for side in named_sides]
+        if None in sides:
+            notes.append("side: series that name no side were left out")
+    if not study.patient:
+        notes.append("patient: no PatientID, so the study counts as a patient of its own")
+    for knee in knees:
+        knee.notes += notes
+    return knees
+
+
+def _choose(knee: Knee, plane: str, text: str, popularity: Counter[Protocol]) -> list[str]:
+    """Choose a knee's series for one plane, among those whose description holds `text`. Returns notes on the choice."""
+    notes = []
+    usable = []
+    for series in knee.series:
+        if series.plane == plane and text.lower() in series.acquisition.description.lower():
             try:
-                item.ordered()
-                options.append(item)
+                series.ordered()
+                usable.append(series)
             except ValueError as error:
-                knee.notes.append(f"{plane}: {error}")
+                notes.append(str(error))
+    if not usable:
+        return [*notes, "no usable series"]
 
-    def rank(item: Series) -> tuple[object, ...]:
-        about = item.acquisition
-        return (
-            about.derived,
-            -popularity[protocol_of(item)],
-            about.description,
-            about.echo or 0,
-            -about.number,
-            item.key,
-        )
-
-    if not options:
-        knee.notes.append(f"{plane}: no usable series")
-        return
-    knee.chosen[plane], *others = sorted(options, key=rank)
-    usual = max((protocol for protocol in popularity if protocol[0] == plane), key=popularity.__getitem__)
+    best, *others = sorted(usable, key=lambda series: _rank(series, popularity))
+    knee.chosen[plane] = best
+    usual = next(protocol for protocol, _ in popularity.most_common() if protocol[0] == plane)
     if others:
-        knee.notes.append(f"{plane}: chose {knee.chosen[plane]} over {', '.join(map(str, others))}")
-    elif not text and popularity[protocol_of(options[0])] < popularity[usual]:
-        knee.notes.append(f"{plane}: took {options[0]}, where most exams have '{usual[1]}'")
+        notes.append(f"chose {best} over {', '.join(map(str, others))}")
+    elif not text and popularity[protocol_of(best)] < popularity[usual]:
+        _, usual_description, _ = usual
+        notes.append(f"took {best}, where most exams have '{usual_description}'")
+    return notes
+
+
+def _rank(series: Series, popularity: Counter[Protocol]) -> tuple[bool, int, str, float, int, str]:
+    """Sort an original before a derived series; then the commonest protocol, the first echo and the last repeat."""
+    about = series.acquisition
+    exams_with_it = popularity[protocol_of(series)]
+    return about.derived, -exams_with_it, about.description, about.echo or 0, -about.number, series.key
