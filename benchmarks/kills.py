@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from kneetune.data.phantoms import write_phantoms
-from tests.kills import IN_A_WORKER, MOMENTS, arguments, killed_at, outcome
+from tests.kills import IN_A_WORKER, MOMENTS, arguments, killed_on_ray, outcome
 from tests.support import command
 
 KILLS = 20
@@ -60,7 +60,7 @@ def main():
             same = code == 0 and outcome(folder / run) == expected
             checks.append((f"killed after {', '.join(moments) or 'no'} s; {len(left)} orphans", same and not left))
         named = [moment for moment in MOMENTS if moment not in IN_A_WORKER]  # the tests have those
-        codes = [subprocess.run(killed_at(moment, keys("named"), ray=True), **options).returncode for moment in named]
+        codes = [subprocess.run(killed_on_ray(moment, keys("named")), **options).returncode for moment in named]
         subprocess.run(command(*keys("named")), check=True, **options)
         same = codes == [-9] * len(named) and outcome(folder / "named") == expected
         checks.append((f"killed {', '.join(named)}", same and not orphans()))

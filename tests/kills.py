@@ -7,16 +7,25 @@ import re
 import signal
 import sys
 
+from kneetune.cli import main as cli
+from kneetune.search.config.load import load_config
+from kneetune.search.driver import drive
+from kneetune.search.execution.in_process import Workers
+from kneetune.search.planning.cohort import load_cohort
+from kneetune.search.planning.plan import make_plan
 from tests.support import TINY, epochs_of, summary_of, trials_of
 
-# The function to die in, before it runs, and at which call.
+# The function to die at, at which of its calls, and whether before or after that call has run.
+# "sampled" is before it too, but counts only the calls for a sampled trial's record.
 MOMENTS = {
-    "mid-checkpoint": ("kneetune.runs.checkpoints", "sync", 2),
-    "between checkpoint and commit": ("kneetune.search.scheduling.dispatcher", "Dispatcher.commit", 2),
-    "between outputs and record": ("kneetune.runs.ledger", "RunFolder.write_record", 3),
-    "before a deletion": ("kneetune.runs.ledger", "remove", 2),
-    "between folds": ("kneetune.trainables.trial", "Trial._advance", 4),
-    "mid-export": ("kneetune.export.write", "write_yaml", 2),
+    "mid-checkpoint": ("kneetune.runs.checkpoints", "sync", 2, "before"),
+    "between checkpoint and commit": ("kneetune.search.scheduling.dispatcher", "Dispatcher.commit", 2, "before"),
+    "between outputs and record": ("kneetune.runs.folder", "RunFolder.write_tuning_outputs", 1, "after"),
+    "among the first proposals": ("kneetune.runs.folder", "RunFolder.write_record", 2, "sampled"),
+    "while a first stage is shared": ("kneetune.runs.ledger", "Ledger._share_epochs", 2, "before"),
+    "before a deletion": ("kneetune.runs.ledger", "remove", 2, "before"),
+    "between folds": ("kneetune.trainables.trial", "Trial._advance", 4, "before"),
+    "mid-export": ("kneetune.export.write", "write_yaml", 2, "before"),
 }
 IN_A_WORKER = ("mid-checkpoint", "between folds")  # on Ray, the driver never comes to these
 
@@ -37,39 +46,55 @@ def outcome(run):
     return summary, trials_of(run).to_csv(), epochs_of(run).to_csv(), weights, kept
 
 
-def killed_at(moment, keys, ray=False):
-    return [sys.executable, "-m", "tests.kills", moment, "ray" if ray else "here", *keys]
+def killed_on_ray(moment, keys):
+    """The command of a search on Ray whose driver dies at this moment."""
+    return [sys.executable, "-m", "tests.kills", moment, *keys]
 
 
-def main(moment, where, *keys):
-    module, path, fatal = MOMENTS[moment]
-    owner, calls = importlib.import_module(module), itertools.count(1)
-    *classes, name = path.split(".")
-    owner = getattr(owner, classes[0]) if classes else owner
+def killed_at_every_moment(keys):
+    """The command that starts a search without Ray once for each moment, and prints how each start ended."""
+    return [sys.executable, "-m", "tests.kills", "every", *keys]
+
+
+def die_at(moment):
+    module, path, fatal_call, when = MOMENTS[moment]
+    class_name, _, name = path.rpartition(".")
+    owner = importlib.import_module(module)
+    if class_name:
+        owner = getattr(owner, class_name)
     original = getattr(owner, name)
+    calls = itertools.count(1)
 
     def dying(*given, **named):
-        if next(calls) == fatal:
+        counts = when != "sampled" or given[1].number is not None
+        if counts and next(calls) == fatal_call:
+            if when == "after":
+                original(*given, **named)
             os.kill(os.getpid(), signal.SIGKILL)
         return original(*given, **named)
 
     setattr(owner, name, dying)
-    if where == "ray":
-        from kneetune.cli.main import main
-
-        return main(["search", *keys])
-    return run_here(keys)
 
 
 def run_here(keys):
-    from kneetune.search.config.load import load_config
-    from kneetune.search.driver import drive
-    from kneetune.search.execution.in_process import Workers
-    from kneetune.search.planning.cohort import load_cohort
-    from kneetune.search.planning.plan import make_plan
-
     config, _ = load_config(keys)
     return drive(make_plan(config, load_cohort(config)), Workers())
+
+
+def main(moment, *keys):
+    if moment != "every":
+        die_at(moment)
+        return cli.main(["search", *keys])
+    # Forks of this process share its imports, which take longer than the training.
+    for module in ("kneetune.search.scheduling.journal", "kneetune.trainables.trial", "timm", "torch._dynamo"):
+        importlib.import_module(module)
+    for each in MOMENTS:
+        child = os.fork()
+        if child == 0:
+            die_at(each)
+            os._exit(run_here(keys))
+        print(f"{each}: {os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])}", flush=True)
+    return 0
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from kneetune.data.splits import TEST, Splits
 from kneetune.data.survey import Geometry
@@ -20,11 +21,17 @@ from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult, long
 from kneetune.trainables.settings import Cell, Settings, TrialSpec, trial_key
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
+DAMAGES = {
+    "truncated": lambda file: file.write_bytes(file.read_bytes()[: file.stat().st_size // 2]),
+    "zeroed": lambda file: file.write_bytes(bytes(file.stat().st_size)),
+    "deleted": lambda file: file.unlink(),
+}
+
 
 class MadeUpRun:
     """`outputs(spec, epoch)` gives a probability for every exam. The first half are tuning, the rest test."""
 
-    def __init__(self, path, labels, planes, varied, values, outputs, epochs=1, rungs=(), objective="auc"):
+    def __init__(self, path, labels, planes, varied, values, outputs, epochs=1, rungs=(), objective="auc", **fixed):
         count = len(next(iter(labels.values())))
         self.fold = np.where(np.arange(count) < count // 2, 0, TEST)
         self.labels, self.outputs, self.objective = labels, outputs, objective
@@ -51,7 +58,7 @@ class MadeUpRun:
         self.folder = RunFolder(path)
         self.folder.begin(description, pd.DataFrame(columns, index=pd.Index(self.ids, name="id")))
         cells = [Cell(tasks=(task,), planes=(plane,), kind="binary") for task in labels for plane in planes]
-        recipes = [settings_of(epochs=epochs, **{varied: value}) for value in values]
+        recipes = [settings_of(epochs=epochs, **{varied: value}, **fixed) for value in values]
         shared = {"seed": 0, "repeats": 1, "objective": objective, "views": (), "targets": "", "weights": None}
         self.specs = [TrialSpec(key=trial_key(c, s), cell=c, settings=s, **shared) for c in cells for s in recipes]
         self.trials = [
@@ -128,6 +135,20 @@ class MadeUpRun:
         ]
         self.folder.write_split_outputs("test", pd.concat(tables))
         return self.folder.path
+
+
+def small_run(path, values=None, **fixed):
+    """A few trials of three epochs in one cell. With a `frozen_share`, they differ only after their first stage."""
+    labels = np.arange(40) % 2.0
+
+    def outputs(spec, epoch):
+        return expit(labels + noise(spec, epoch, len(labels)))
+
+    if fixed.get("frozen_share"):
+        varied, values, rungs = "depth", ["B1-B5", "B2-B5", "B3-B5", "B4-B5", "B5"], [2]
+    else:
+        varied, values, rungs = "augment_p", values or [0.5, 0, 0.1, 0.2, 0.3, 1], [1]
+    return MadeUpRun(path, {"acl": labels}, ["axial"], varied, values, outputs, 3, rungs, **fixed)
 
 
 def settings_of(**values):

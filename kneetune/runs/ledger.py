@@ -30,18 +30,20 @@ class Ledger:
         # These two belong to the thread: each trial's record as last written, and how many of them need each file.
         self._written = {record.key: record.model_copy() for record in records}
         self._users = Counter(name for record in self._written.values() for name in needed_files(record))
-        self._opened = set(self._written)
+        self._opened = set(self._written)  # the trials that have a record, or a job that gives them one
+        self._openings: dict[str, Future[None]] = {}  # those jobs, until they have been waited for
 
     def open_trial(self, record: Record) -> None:
-        """Give a new trial its folder and first record at once, before anything else can be put there."""
-        if record.key in self._opened:
-            return
-        self._opened.add(record.key)
-        try:
-            self.folder.write_record(record)
-        except OSError as error:
-            raise CannotWrite.at(self.folder.path, error) from error
-        self._submit(partial(self._mirror, record.key, with_outputs=False))
+        """Give a trial its folder and first record, unless it has them."""
+        if record.key not in self._opened:
+            self._opened.add(record.key)
+            self._openings[record.key] = self._submit(partial(self._write, record.model_copy(), None))
+
+    def wait_until_open(self, key: str) -> None:
+        """Wait for a trial's first record, which must be in its folder before a worker puts anything there."""
+        if key in self._openings:
+            self._openings.pop(key).result()
+            self.check()
 
     def save(self, record: Record) -> None:
         """Write a record as it is now, and then delete the checkpoint files that it has given up."""
@@ -69,11 +71,12 @@ class Ledger:
             self._backlog.popleft().result()
         self.check()
 
-    def _submit(self, job: Callable[[], None]) -> None:
+    def _submit(self, job: Callable[[], None]) -> Future[None]:
         self.check()
         while self._backlog and (self._backlog[0].done() or len(self._backlog) >= MAX_BACKLOG):
             self._backlog.popleft().result()
         self._backlog.append(self._thread.submit(self._run, job))
+        return self._backlog[-1]
 
     def _run(self, job: Callable[[], None]) -> None:
         if self._error is None:
@@ -83,8 +86,8 @@ class Ledger:
                 self._error = error
 
     def _add_epochs(self, record: Record, results: Sequence[EpochResult]) -> None:
-        before = self._written.get(record.key)
-        tables = [self.folder.tuning_outputs(before)] if before and before.epochs else []
+        before = self._written[record.key]
+        tables = [self.folder.tuning_outputs(before)] if before.epochs else []
         folds = self.folder.exams["fold"].to_numpy()
         for result in results:
             rows = long_rows(result.rows, folds[result.rows], result.names, result.outputs)
@@ -98,16 +101,14 @@ class Ledger:
         if tuning_outputs is not None:
             self.folder.write_tuning_outputs(record, tuning_outputs)
         self.folder.write_record(record)
-        self._mirror(record.key, with_outputs=tuning_outputs is not None)
+        if self.folder.mirror:
+            files = layout.trial_files(record.key, with_outputs=tuning_outputs is not None)
+            self.folder.mirror.push(self.folder.path, files)
         before = self._written.get(record.key)
         self._written[record.key] = record
         self._users.update(needed_files(record))
         if before:
             self._release(needed_files(before))
-
-    def _mirror(self, key: str, with_outputs: bool) -> None:
-        if self.folder.mirror:
-            self.folder.mirror.push(self.folder.path, layout.trial_files(key, with_outputs))
 
     def _release(self, files: set[str]) -> None:
         """Count one user less for these files, and delete those that now have none."""

@@ -14,6 +14,7 @@ from kneetune.runs.ledger import Ledger
 from kneetune.runs.record import Record, ranked
 from kneetune.runs.tables import write_trial_tables
 from kneetune.search.scheduling.course import Course, Leg
+from kneetune.search.scheduling.ladder import FIRST_SAMPLED
 from kneetune.search.scheduling.stages import share_first_stages
 from kneetune.search.scheduling.turns import overdue_trial
 from kneetune.trainables.results import STATE, WEIGHTS, EpochResult
@@ -43,6 +44,8 @@ class Dispatcher:
         self._enrol_trials()
         for cell in self.cells:
             self._settle(cell)
+            if self._lacks_first_samples(cell):
+                self._grow(cell)
 
     @property
     def finished(self) -> bool:
@@ -72,6 +75,7 @@ class Dispatcher:
         record = self.records[key]
         epoch = result.figures.epoch
         self.unsaved[key].append(result)
+        self.ledger.wait_until_open(key)
         if result.figures.diverged or epoch in (record.settings.epochs, record.settings.frozen_epochs):
             return False
         if self.course.ladders[record.cell].holds(record, epoch) or self._is_late():
@@ -150,6 +154,12 @@ class Dispatcher:
                 record.status = record.resting
                 record.error = None
             self.cells[record.cell].append(record)
+
+    def _lacks_first_samples(self, cell: Cell) -> bool:
+        """Tell whether a crash may have cut short the cell's first sampled trials, which are to start together."""
+        sampled = [record for record in self.cells[cell] if record.number is not None]
+        is_cut_short = bool(sampled) and len(self.cells[cell]) < FIRST_SAMPLED
+        return cell in self.proposers and is_cut_short and not any(record.epochs for record in sampled)
 
     def _running(self) -> list[Record]:
         return [self.records[key] for key in self.unsaved]

@@ -7,23 +7,22 @@ import pytest
 
 from kneetune.errors import UserError
 from kneetune.runs.folder import RunFolder
-from tests.kills import MOMENTS, arguments, killed_at, outcome, run_here
+from tests.kills import MOMENTS, arguments, killed_at_every_moment, outcome, run_here
 from tests.support import GRID, ROOT, TINY, command, search_without_ray, summary_of
 
 
 def test_kills_at_the_worst_moments_change_nothing(phantoms, tmp_path):
     keys = arguments(phantoms, tmp_path / "stormy")
+    storm = subprocess.run(killed_at_every_moment(keys), cwd=ROOT, capture_output=True, text=True)
     for moment in MOMENTS:
-        assert subprocess.run(killed_at(moment, keys), cwd=ROOT, capture_output=True).returncode == -signal.SIGKILL, (
-            moment
-        )
+        assert f"{moment}: {-signal.SIGKILL}" in storm.stdout, storm.stdout + storm.stderr
     assert run_here(keys) == run_here(arguments(phantoms, tmp_path / "calm")) == 0
     assert outcome(tmp_path / "stormy") == outcome(tmp_path / "calm")
 
 
 FILLING = """
 mount -t tmpfs -o size=200m none "$RUN" || exit 99
-(until ls "$RUN"/trials/*/record.json; do sleep 0.05; done; sleep 0.3; cat /dev/zero > "$RUN/filler") > /dev/null 2>&1 &
+(until ls "$RUN"/trials/*/tuning.parquet; do sleep 0.05; done; sleep 0.3; cat /dev/zero > "$RUN/filler") > /dev/null 2>&1 &
 "$@"; echo "first: $?"
 rm "$RUN/filler"; "$@" && cp "$RUN/summary.json" "$RUN/.."
 """

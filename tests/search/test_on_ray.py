@@ -11,12 +11,11 @@ from contextlib import suppress
 import pandas as pd
 import psutil
 import pytest
-import requests
-from moto.server import ThreadedMotoServer
 
 from kneetune.cli.main import main
 from kneetune.errors import UserError
 from kneetune.runs.storage import Storage
+from tests.runs.bucket import mock_bucket
 from tests.support import GRID, ONE_TRIAL, TINY, command, epochs_of, python, summary_of
 
 
@@ -50,9 +49,9 @@ def test_a_search_survives_every_way_of_ending_it_unchanged(finished_run, phanto
     arguments = command(f"data={phantoms}", f"out={tmp_path}", *TINY, *GRID)
 
     def after_more_trials(count):
-        target = len(list(tmp_path.glob("trials/*/record.json"))) + count
+        target = len(list(tmp_path.glob("trials/*/tuning.parquet"))) + count
         driver = psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-        wait_for(lambda: len(list(tmp_path.glob("trials/*/record.json"))) >= target or driver.poll() is not None)
+        wait_for(lambda: len(list(tmp_path.glob("trials/*/tuning.parquet"))) >= target or driver.poll() is not None)
         assert driver.poll() is None, driver.stderr.read()
         return driver, driver.children(recursive=True)
 
@@ -146,24 +145,15 @@ def test_a_gpu_is_shared_by_measured_memory_and_only_a_lack_of_it_is_retried(pha
 
 
 @pytest.fixture
-def bucket(monkeypatch):
-    """An S3 server on loopback, with made-up keys."""
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    address = "http://{}:{}".format(*server.get_host_and_port())
-    for name, value in {"ENDPOINT_URL": address, "ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    requests.put(f"{address}/knees").raise_for_status()
-    yield "s3://knees/kneetune"
-    server.stop()
+def bucket():
+    with mock_bucket() as address:
+        yield address
 
 
 def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_run, phantoms, tmp_path, bucket):
     arguments = command(f"data={phantoms}", f"out={tmp_path / 'run'}", f"storage={bucket}", *TINY, *GRID)
     driver = psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    wait_for(lambda: len(list(tmp_path.glob("run/trials/*/record.json"))) >= 6 or driver.poll() is not None)
+    wait_for(lambda: len(list(tmp_path.glob("run/trials/*/tuning.parquet"))) >= 6 or driver.poll() is not None)
     assert driver.poll() is None, driver.stderr.read()
     children = driver.children(recursive=True)
     driver.kill()
@@ -175,7 +165,7 @@ def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_ru
     assert summary_of(tmp_path / "run") == summary_of(finished_run)
     stored = Storage(bucket).sizes("runs")
     mirrored = {name.partition("/")[2]: size for name, size in stored.items()}
-    files = [file for file in (tmp_path / "run").rglob("[!.]*") if file.is_file()]
+    files = [file for file in (tmp_path / "run").rglob("[!.]*") if file.is_file() and file.name != "mirror.json"]
     assert mirrored == {str(file.relative_to(tmp_path / "run")): file.stat().st_size for file in files}
     with pytest.raises(UserError, match="storage: s3://missing cannot be used"):
         Storage("s3://missing").check()
