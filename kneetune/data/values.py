@@ -1,6 +1,8 @@
 """These functions say what the text in a sheet's cell means: an id, a split, a side, a label or a grade."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from kneetune.data.exams import Side, Split
@@ -22,8 +24,14 @@ def is_missing(text: str) -> bool:
     return text.lower() in MISSING
 
 
+def is_mangled(text: str) -> bool:
+    """Tell whether a spreadsheet has put an error, or a rounded number such as `1.23E+11`, in place of an id."""
+    return re.fullmatch(r"#[a-z/0]+[!?]|\d([.,]\d+)?e\+\d+", text.lower()) is not None
+
+
 def plain_id(text: str) -> str:
     """Return an id as a spreadsheet would leave it, so that `0012`, `12` and `12.0` are the same."""
+    text = unicodedata.normalize("NFKC", text)  # full-width digits, and accents typed in two ways
     number = text.removesuffix(".0")
     if number.isdigit():
         return number.lstrip("0") or "0"

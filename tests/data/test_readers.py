@@ -104,6 +104,8 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, seed):
         ("id,axial,acl,ACL\na,img/a.npy,1,0\n", "two columns for 'acl'"),
         ("id,axial,split\na,img/a.npy,holdout\n", "line 2: the split is 'holdout'"),
         ("id,axial,patient\na,img/a.npy,\n", "line 2: the patient is empty"),
+        ("id,axial,patient\na,img/a.npy,#REF!\n", "line 2: the patient is '#REF!'"),
+        ("id,axial,patient\na,img/a.npy,1.23E+11\n", "line 2: the patient is '1.23E"),
         ("id,axial\na,img/a.npy\nb,img/b.npy\nc,img/c.npy,1\n", "line 4: has 3 cells"),
     ],
 )

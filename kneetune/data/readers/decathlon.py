@@ -76,7 +76,7 @@ def _mask_names(labels: dict[str, Any]) -> dict[int, str]:
     """Return names by value. The Decathlon maps values to names; nnU-Net maps names to values, or to lists of them."""
     if all(key.isdigit() for key in labels):
         return {int(value): str(name) for value, name in labels.items()}
-    names = {}
+    names: dict[int, str] = {}
     for name, values in labels.items():
         if isinstance(values, list):  # a region of several labels, which have no names of their own
             for value in values:

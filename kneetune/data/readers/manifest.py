@@ -8,7 +8,7 @@ from kneetune.data.formats import SUFFIXES, Library, Request
 from kneetune.data.readers.label_columns import sort_columns
 from kneetune.data.readers.patient_column import find_patient_column, overlooked_patients
 from kneetune.data.sheets import Row, Sheet, read_sheet
-from kneetune.data.values import is_missing, parse_label, parse_number, parse_side, parse_split
+from kneetune.data.values import is_mangled, is_missing, parse_label, parse_number, parse_side, parse_split
 from kneetune.errors import UserError
 
 RESERVED = {"id", "patient", "split", "mask", "note"}
@@ -101,6 +101,8 @@ def _row_problem(row: Row, patient: str | None, labels: bool) -> str | None:
         return None
     if patient is not None and is_missing(patient):
         return "the patient is empty; fill it in, so that no patient can end up in two splits"
+    if patient and is_mangled(patient):
+        return f"the patient is '{patient}', which a spreadsheet has put in place of the id; enter the id as text"
     split = row.cells.get("split")
     if split and not parse_split(split):
         return f"the split is '{split}'; use train, tuning (or val) or test"
