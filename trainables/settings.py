@@ -19,7 +19,8 @@ Activation = Literal["none", "relu", "sigmoid", "softmax", "sigmoid_everywhere",
 MaskLoss = Literal["cross_entropy", "dice", "focal", "dice_cross_entropy"]
 
 # `kneetune.data` knows nothing of networks, so the fields that come from its `Framing` get their marks here.
-FRAMING_MARKS = {name: [Effect.PIXELS, Only.CLASSIFIER] for name in Framing.model_fields} | {
+FRAMING_MARKS: dict[str, list[Effect | Only]] = {
+    **{name: [Effect.PIXELS, Only.CLASSIFIER] for name in Framing.model_fields},
     "image_size": [Effect.PIXELS, Effect.COST],
     "field_mm": [Effect.PIXELS, Only.UNET],
 }

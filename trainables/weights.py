@@ -14,7 +14,7 @@ RETRAIN = "restore it from a copy, or delete its trial's folder and run the sear
 
 
 def save_replicas(replicas: list[Weights], path: Path) -> None:
-    tensors = {}
+    tensors: Weights = {}
     for number, weights in enumerate(replicas):
         tensors |= {f"{number}.{name}": tensor.contiguous() for name, tensor in weights.items()}
     save_file(tensors, path)
