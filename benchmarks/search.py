@@ -14,9 +14,10 @@ import pandas as pd
 
 from benchmarks import jobs
 from benchmarks.measure import KNEETUNE, command_line, whole_process
+from kneetune.kinds.binary.bootstrap import Bootstrap
 from kneetune.runs.folder import RunFolder
+from kneetune.runs.held_out import Source, read_held_out
 from kneetune.runs.record import winners
-from kneetune.search.selection.uncertainty import Bootstrap
 from kneetune.trainables.device import Device
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
@@ -49,7 +50,7 @@ def product(side, file, out):
         "epochs": len(epochs),
         "epoch_seconds": sum(epoch.seconds for epoch in epochs),
         "training": ran.when("Training is over") - ran.when("Ray is running"),
-        "test": folder.split_outputs("test")[winner.key, winner.best().epoch].sort_values("exam")["value"].tolist(),
+        "test": read_held_out(folder, "test")[Source.of([winner])].sort_values("exam")["value"].tolist(),
     }
 
 

@@ -14,10 +14,10 @@ from scipy.special import expit
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
+from kneetune.kinds.binary.bootstrap import Bootstrap
+from kneetune.kinds.binary.correction import corrected_scores, rank
 from kneetune.search.scheduling.ladder import Ladder
 from kneetune.search.selection import regression
-from kneetune.search.selection.correction import corrected_scores, rank
-from kneetune.search.selection.uncertainty import Bootstrap
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 EXAMS, CONFIGS, PLANES, EPOCHS = 120, 21, 3, 6

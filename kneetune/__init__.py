@@ -10,22 +10,13 @@ from typing import TYPE_CHECKING, Any
 from kneetune.errors import UserError
 
 if TYPE_CHECKING:
-    from kneetune.export.model import Model, load
-    from kneetune.export.read import UnfamiliarExams
-    from kneetune.export.segmenter import SegmentationModel
+    from kneetune.api import Model, SegmentationModel, UnfamiliarExams, load
 
 __all__ = ["Model", "SegmentationModel", "UnfamiliarExams", "UserError", "load"]
 
-# These names need torch. They are imported at their first use, so that `kneetune --help` does not wait for it.
-_MODULES = {
-    "Model": "kneetune.export.model",
-    "SegmentationModel": "kneetune.export.segmenter",
-    "UnfamiliarExams": "kneetune.export.read",
-    "load": "kneetune.export.model",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    """Import the API at its first use. It needs torch, which `kneetune --help` must not wait for."""
+    if name not in __all__:
         raise AttributeError(f"module 'kneetune' has no attribute '{name}'")
-    return getattr(import_module(_MODULES[name]), name)
+    return getattr(import_module("kneetune.api"), name)

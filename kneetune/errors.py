@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-SHOWN = 20
+SHOWN = 20  # the most lines or choices that a message lists
 
 
 class UserError(Exception):
@@ -22,7 +22,7 @@ class DamagedFile(UserError):
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the nearest valid one."""
+    """Return a sentence that points from a wrong name to the nearest valid one."""
     valid = list(choices)
     # `epochs` is nearer to `trial.epochs` than its spelling says.
     spellings = {choice.rpartition(".")[2].lower(): choice for choice in reversed(valid)}
@@ -35,12 +35,13 @@ def suggest(name: str, choices: Iterable[str]) -> str:
 
 
 def listing(lines: Sequence[str], most: int = SHOWN) -> str:
-    """An indented list, cut off where it would flood the terminal."""
+    """Return an indented list, cut off where it would flood the terminal."""
     more = [f"... and {len(lines) - most} more"] if len(lines) > most else []
     return "".join(f"\n  {line}" for line in [*lines[:most], *more])
 
 
 def raise_if_any(problems: Sequence[str]) -> None:
+    """Raise one error that lists these problems, if there are any."""
     if len(problems) == 1:
         raise UserError(problems[0])
     if problems:

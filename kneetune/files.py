@@ -12,7 +12,7 @@ from kneetune.errors import UserError
 
 
 def digest(*parts: object) -> str:
-    """A short, stable hash of JSON values."""
+    """Return a short, stable hash of JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -31,6 +31,7 @@ def sync(path: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -38,16 +39,21 @@ def remove(path: Path) -> None:
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    """For files that are replaced, and never changed in place."""
+    """Give a file a second name, or else copy it. This is for files that are never changed in place."""
     try:
         os.link(source, target)
     except OSError:  # another file system, or one without hard links
         shutil.copyfile(source, target)
 
 
+def _with_content(path: Path) -> list[Path]:
+    """List a path after all that is under it. Links are left out, since what they lead to is not ours."""
+    return [item for item in [*path.rglob("*"), path] if not item.is_symlink()]
+
+
 def make_private(path: Path) -> None:
     """Make a file, or a folder and all that is in it, readable by its owner alone."""
-    for item in [path, *path.rglob("*")]:
+    for item in _with_content(path):
         item.chmod(0o700 if item.is_dir() else 0o600)
 
 
@@ -68,7 +74,7 @@ def replacing(path: Path, *, public: bool = False) -> Iterator[Path]:
         yield draft
         if not public:
             make_private(draft)
-        for written in [*draft.rglob("*"), draft]:
+        for written in _with_content(draft):
             sync(written)
         if draft.is_dir() and path.exists():  # a rename cannot overwrite a folder
             remove(old)
@@ -81,6 +87,7 @@ def replacing(path: Path, *, public: bool = False) -> Iterator[Path]:
 
 
 def read_text(path: Path, limit: int) -> str:
+    """Read a user's UTF-8 file, unless it is larger than `limit` bytes."""
     check_bytes(path, path.stat().st_size, limit)
     try:
         return path.read_text(encoding="utf-8-sig")

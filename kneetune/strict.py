@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
+# Annotating a field with this makes its text lower-case.
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 

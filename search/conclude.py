@@ -5,28 +5,29 @@ from pathlib import Path
 
 from kneetune.errors import UserError
 from kneetune.export.write import write_export
-from kneetune.outputs import write_json
-from kneetune.report.page import write_page
+from kneetune.files import write_text
+from kneetune.report.page import page_text, pictures_of
 from kneetune.runs.folder import RunFolder
-from kneetune.search.selection.choice import choose
 from kneetune.search.selection.pool import Pool
-from kneetune.search.selection.schema import Summary
-from kneetune.search.selection.summary import summarise
+from kneetune.search.selection.schema import Summary, write_summary
+from kneetune.search.selection.summary import choose, summarise
 
 
 def conclude(runs: Sequence[RunFolder], out: Path, combinations: bool, demo_data: Path | None = None) -> Summary:
-    """Phantoms are no patients, so with `demo_data` a segmenter's page shows its masks unasked."""
+    """Choose each task's model, and write the results into `out`.
+
+    Phantoms are no patients, so with `demo_data` the page may show them unasked.
+    """
     pool = Pool(runs)
     if not pool.cells:
         raise UserError(f"{runs[0].path}: no trial has a usable epoch, so nothing can be selected; see trials.csv")
     choices = choose(pool, combinations)
     summary = summarise(pool, choices)
-    write_export(out / "export", choices, summary)
-    write_json(out / "summary.json", summary.model_dump(mode="json"))
-    images = []
-    if demo_data and pool.mask_labels:
-        from kneetune.report.images import patient_images  # it imports torch, which `select` does not need
+    write_export(out / "export", pool, choices, summary)
+    write_summary(out / "summary.json", summary)
 
-        images = patient_images(pool, summary, out / "export", str(demo_data))
-    write_page(out / "report.html", pool, summary, images)
+    pictures = []
+    if demo_data and any(found.task_kind.views.shows_demo_exams for found in summary.tasks.values()):
+        pictures = pictures_of(pool, summary, out / "export", str(demo_data))
+    write_text(out / "report.html", page_text(pool, summary, pictures), public=True)
     return summary

@@ -1,82 +1,72 @@
-"""Run the kept weights on the splits that training did not, once it is over. What is already saved is reused."""
+"""Run the kept weights on the splits that training did not score, once it is over. What is saved already is reused."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
 
+from kneetune import cache
+from kneetune.errors import DamagedFile
 from kneetune.report.console import say
+from kneetune.runs.checkpoints import Checkpoint
 from kneetune.runs.folder import RunFolder
-from kneetune.runs.record import Record, scored_as, winners
-from kneetune.runs.storage import Place
+from kneetune.runs.held_out import TEST_SLICES, Source, labelled, read_held_out, write_held_out
 from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Share
 from kneetune.search.planning.inputs import Inputs
+from kneetune.search.selection.selector import Needed, needed_outputs
 from kneetune.trainables.settings import TrialSpec
 
-SLICES = "test_slices"
+Job = tuple[list[tuple[TrialSpec, Checkpoint]], np.ndarray, bool]  # the arguments of `score_kept`
 
 
 def save_outputs(folder: RunFolder, inputs: Inputs, workers: Workers, share: Share) -> None:
-    wanted, splits = _wanted(folder), folder.exams["split"].to_numpy()
-    wanted = [(split, records) for split, records in wanted if split in splits]
-    saved = {split: folder.split_outputs(split) for split in {SLICES, *(split for split, _ in wanted)}}
-    missing = [(split, records) for split, records in wanted if scored_as(records) not in saved[split]]
+    """Make the run folder hold the outputs that selection needs, and no others."""
+    needed = needed_outputs(folder)
+    files = {file for item in needed for file in item.files}
+    saved = {file: _readable(folder, file) for file in files}
+    missing = [item for item in needed if any(item.source not in saved[file] for file in item.files)]
     if missing:
         say("Training is over. Scoring the kept models.")
-    jobs = [
-        (
-            [(inputs.spec(r), folder.place(folder.weights(r))) for r in records],
-            np.flatnonzero(splits == split),
-            share.gpus > 0,
-        )
-        for split, records in missing
-    ]
+
+    jobs = [_job(folder, inputs, item, share) for item in missing]
     try:
-        for (split, records), rows in zip(missing, workers.map(score_kept, jobs, share), strict=True):
-            name, table = scored_as(records), folder.output_rows(*scored_as(records), rows)
+        for item, rows in zip(missing, workers.map(score_kept, jobs, share), strict=True):
+            table = labelled(folder, item.records, rows)
+            if TEST_SLICES in item.files:
+                saved[TEST_SLICES][item.source] = table.dropna().astype({"slice": int})
             if "slice" in table:
-                if split == "test":
-                    saved[SLICES][name] = table.dropna().astype({"slice": int})
                 table = table[table["slice"].isna()].drop(columns="slice")
-            saved[split][name] = table
+            saved[item.split][item.source] = table
     finally:  # an interruption loses no finished job
-        current: dict[str, list[tuple[str, int]]] = defaultdict(list)
-        for split, records in wanted:
-            current[split].append(scored_as(records))
-        for split, names in {SLICES: current["test"], **current}.items():
-            if tables := [saved[split][name] for name in names if name in saved.get(split, ())]:
-                folder.write_split_outputs(split, pd.concat(tables, ignore_index=True))
+        for file, tables in saved.items():
+            current = [tables[item.source] for item in needed if file in item.files and item.source in tables]
+            if current:
+                write_held_out(folder, file, current)
 
 
-def score_kept(trials: Sequence[tuple[TrialSpec, Place]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
-    """A worker's job."""
-    with ExitStack() as stack:
-        for spec, place in trials:
-            for entry in spec.entries:
-                if place.storage:
-                    place.storage.fetch(entry)
-        local = [(spec, stack.enter_context(place.local())) for spec, place in trials]
-        return trials[0][0].cell.task_kind.training.score(local, rows, gpu)
+def score_kept(trials: Sequence[tuple[TrialSpec, Checkpoint]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
+    """Score one trial's weights on these exams, or several trials' fused. A worker runs this."""
+    with cache.in_use(), ExitStack() as stack:
+        local = []
+        for spec, checkpoint in trials:
+            if checkpoint.storage:
+                for entry in spec.entries:
+                    checkpoint.storage.fetch(entry)
+            local.append((spec, stack.enter_context(checkpoint.weights())))
+        first_spec, _ = trials[0]
+        return first_spec.cell.task_kind.training.score(local, rows, gpu)
 
 
-def _wanted(folder: RunFolder) -> list[tuple[str, list[Record]]]:
-    """Each split with a trial to score there, or with the planes' trials to fuse."""
-    description, kept = folder.description, [r for r in folder.records() if r.checkpoint and r.eligible]
-    wanted = [("test", [record]) for record in kept]
-    if not description.data.labels:
-        on_train = description.procedure.protocol == "paper" and description.procedure.paper.ensemble_split == "train"
-        return wanted + [("train", [record]) for record in kept if on_train]
-    for record in kept:
-        rows = folder.tuning_outputs(record)
-        if not rows["output"][rows["epoch"] == record.best().epoch].str.startswith("assd.").any():
-            wanted.append(("tuning", [record]))
-    fusions = {}
-    for members in (winners(kept), winners(r for r in kept if r.default and r.status == "finished")):
-        for planes in description.data.volumes:
-            group = sorted((r for cell, r in members.items() if cell.plane in planes), key=lambda r: r.cell.plane)
-            if len(group) > 1:
-                fusions[scored_as(group)] = group
-    return wanted + [(split, group) for group in fusions.values() for split in ("tuning", "test")]
+def _readable(folder: RunFolder, file: str) -> dict[Source, pd.DataFrame]:
+    try:
+        return read_held_out(folder, file)
+    except DamagedFile:  # the weights can give it again
+        return {}
+
+
+def _job(folder: RunFolder, inputs: Inputs, item: Needed, share: Share) -> Job:
+    trials = [(inputs.spec(record), folder.for_worker(record)) for record in item.records]
+    rows = np.flatnonzero(folder.exams["split"].to_numpy() == item.split)
+    return trials, rows, share.gpus > 0

@@ -11,6 +11,7 @@ from kneetune.data.splits import TEST, Splits
 from kneetune.data.survey import Geometry
 from kneetune.runs.description import Data, Description, Procedure
 from kneetune.runs.folder import LABEL, RunFolder
+from kneetune.runs.held_out import labelled, write_held_out
 from kneetune.runs.mirroring import gather_weights, prepare_trials
 from kneetune.runs.record import Record
 from kneetune.search.config.schema import Fractions, Paper
@@ -126,14 +127,12 @@ class MadeUpRun:
     def finish(self):
         records, rows = self.play().records, np.flatnonzero(self.fold == TEST)
         gather_weights(self.folder)
-        tables = [
-            self.folder.output_rows(
-                key, e, long_rows(rows, 0, r.cell.tasks, self.outputs(self.spec_of(r), e)[None, rows, None])
-            )
-            for key, r in records.items()
-            if r.checkpoint and (e := r.best().epoch)
-        ]
-        self.folder.write_split_outputs("test", pd.concat(tables))
+        tables = []
+        for record in records.values():
+            if record.weights_id:
+                values = self.outputs(self.spec_of(record), record.best().epoch)[None, rows, None]
+                tables.append(labelled(self.folder, [record], long_rows(rows, 0, record.cell.tasks, values)))
+        write_held_out(self.folder, "test", tables)
         return self.folder.path
 
 

@@ -11,9 +11,8 @@ import pandas as pd
 from kneetune.search.config.load import load_config
 from kneetune.search.driver import drive
 from kneetune.search.execution.in_process import Workers
-from kneetune.search.planning.cohort import load_cohort
 from kneetune.search.planning.inputs import Inputs
-from kneetune.search.planning.plan import make_plan
+from kneetune.search.planning.resume import plan_run
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = [
@@ -36,7 +35,7 @@ def plan_for(data, *arguments):
     varied = tuple(f"trial.{a.partition('=')[0].split('.')[1]}=" for a in arguments if a.startswith("vary."))
     small = [] if "space=segmentation" in arguments else [a for a in TINY if not a.startswith(varied)]
     config, _ = load_config([f"data={data}", *small, *arguments])
-    return make_plan(config, load_cohort(config))
+    return plan_run(config)
 
 
 def specs_for(data, *arguments):

@@ -1,6 +1,6 @@
 import re
 
-from kneetune.cli.main import COMMANDS, key_rows
+from kneetune.cli.commands import COMMANDS, key_rows
 from tests.support import ROOT
 
 

@@ -26,7 +26,7 @@ def train(job, values, out):
     trial = job["trial"] | values
     training, best = Training(job, trial["augment_p"]), -1
     for epoch in range(trial["epochs"]):
-        if "depth" in trial:
+        if "depth" in job["vary"]:
             freeze(training, "B5" if epoch < trial["frozen_share"] * trial["epochs"] else trial["depth"])
         if (auc := training.epoch()) > best:
             best = auc

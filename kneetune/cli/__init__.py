@@ -1,1 +1,1 @@
-"""One module per command. Each is imported only once its arguments are valid."""
+"""The command line. Each command has a module, which is imported only once its arguments are valid."""

@@ -164,12 +164,6 @@ def _fetch_results(remote: Remote, stand_in: Path) -> None:
 
 def _verify_export(folder: Path) -> None:
     """Check the YAML and the weights of an export, and of the segmenter that it may hold."""
-    from kneetune.export.format import REGION  # late, as these import torch and `status` needs none
-    from kneetune.export.read import Export
+    from kneetune.export.read import Export  # late, as it is slow to import and `status` needs none of it
 
-    exports = [Export(folder)]
-    if exports[0].first.procedure.roi.segmenter:
-        exports.append(Export(folder / REGION))
-    for export in exports:
-        for network in export.networks.values():
-            export.load(network, lambda file: file)  # it compares the file with its digest
+    Export(folder).files()

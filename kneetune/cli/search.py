@@ -10,16 +10,15 @@ from kneetune.search.config.schema import Config
 from kneetune.search.driver import drive
 from kneetune.search.execution.cluster.find import Joined
 from kneetune.search.execution.on_ray import RayWorkers
-from kneetune.search.planning.cohort import load_cohort
-from kneetune.search.planning.plan import make_plan
+from kneetune.search.planning.resume import plan_run
 
 
 def run(config: Config, shrunk: Tree, cluster: Joined | None, started: float) -> int:
-    """With no cluster, a Ray is started here."""
+    """Run a search with its driver in this process. With no cluster, a Ray is started here."""
     if config.data is None:
         show_demo(shrunk)
     storage = config.storage or (cluster.storage if cluster else None)
     with ExitStack() as stack:
         workers = RayWorkers(stack, cluster.address if cluster else None, Storage.at(storage) if storage else None, say)
         say("Checking the data.")
-        return drive(make_plan(config, load_cohort(config)), workers, started)
+        return drive(plan_run(config, workers.storage), workers, started)

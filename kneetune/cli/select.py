@@ -1,29 +1,30 @@
 """`kneetune select`: choose again from finished runs, without training."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
 from kneetune.files import digest
-from kneetune.outputs import claim, write_yaml
 from kneetune.report.results import show_results
 from kneetune.runs.folder import RunFolder
+from kneetune.runs.selection import claim_for_selection, is_selection, write_selection
 from kneetune.search.conclude import conclude
-from kneetune.search.config.schema import Select
-
-MARKER = "selection.yaml"
+from kneetune.search.config.commands import Select
 
 
-def run(paths: Sequence[str], options: Select) -> int:
-    runs = [RunFolder(path) for path in dict.fromkeys(Path(path).expanduser().resolve() for path in paths)]
-    name = digest([run.description.identity for run in runs])[:8]
-    default = runs[0].path if len(runs) == 1 else f"runs/selection-{name}"
+def run(options: Select, *paths: str) -> int:
+    folders = sorted({Path(path).expanduser().resolve() for path in paths})
+    runs = [RunFolder(folder) for folder in folders]
+    name = digest(sorted(digest(run.description.identity) for run in runs))[:8]
+    default = folders[0] if len(folders) == 1 else f"runs/selection-{name}"
     out = Path(options.out or default).expanduser().resolve()
-    in_place = len(runs) == 1 and out == runs[0].path
-    if not in_place:
-        claim(out, MARKER, ["export", "summary.json", "config.yaml", "report.html"])
-        write_yaml(out / MARKER, {"version": 1, "runs": [str(run.path) for run in runs]}, "Selected from:")
-    with runs[0].locked() if in_place else nullcontext():
+
+    if folders == [out]:
+        with runs[0].locked():
+            summary = conclude(runs, out, combinations=True)
+    else:
+        claim_for_selection(out)
+        if not is_selection(out):  # the mark comes first, so that an interrupted command can be run again
+            write_selection(out, folders)
         summary = conclude(runs, out, combinations=True)
+        write_selection(out, folders)
     show_results(summary, out)
     return 0

@@ -1,61 +1,73 @@
-"""`kneetune status` and `kneetune cancel`."""
+"""`kneetune status`: show a run's trials, while it runs or after."""
 
+import csv
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
 from kneetune.cli import remote
-from kneetune.errors import UserError, listing
+from kneetune.errors import DamagedFile, listing
 from kneetune.report.console import console, counted, duration, say
 from kneetune.report.progress import cells_table
-from kneetune.runs.cancel import request_cancel
 from kneetune.runs.folder import RunFolder
+from kneetune.runs.record import Record
+from kneetune.search.config.commands import NoKeys
 
-CANCEL_SECONDS = 120
+UNFINISHED = ("pending", "running", "paused")
+Statuses = dict[tuple[str, str], list[str]]  # of each task and plane's trials
 
 
-def status(path: str) -> int:
-    run = RunFolder(path)
-    if (run.path / remote.MARKER).is_file():
-        return remote.status(run.path)
-    description, records, busy = run.description, run.records(), run.busy()
-    table, age = pd.DataFrame(columns=["task", "plane", "status"]), ""
-    if (file := run.path / "trials.csv").is_file():  # only it knows the trials that have recorded nothing yet
-        table = pd.read_csv(file, dtype=str, keep_default_na=False)
-        age = f" Last written {duration(time.time() - file.stat().st_mtime)} ago."
-    statuses: dict[tuple[str, str], list[str]] = {}
-    for task, plane, state in table[["task", "plane", "status"]].itertuples(index=False):
-        cell = task.removeprefix("'"), plane.removeprefix("'")
-        statuses.setdefault(cell, []).append("paused" if state == "running" and not busy else state)
-    unfinished = sum(state in ("pending", "running", "paused") for cell in statuses.values() for state in cell)
-    concluded = (run.path / "summary.json").exists()
+def run(options: NoKeys, path: str) -> int:
+    folder = RunFolder(path)
+    if remote.is_stand_in(folder.path):
+        return remote.status(folder.path)
+    description, records, busy = folder.description, folder.records(), folder.busy()
+    table = folder.path / "trials.csv"
+    statuses = _statuses(table, records, busy)
+
+    unfinished = sum(status in UNFINISHED for cell in statuses.values() for status in cell)
     if busy:
         state = "running"
-    elif unfinished or not concluded:
+    elif unfinished:
         state = f"not running, with {counted(unfinished, 'trial')} unfinished; its search command goes on with it"
+    elif not (folder.path / "summary.json").exists():
+        state = "not running, with no summary.json; its search command goes on with it"
     else:
         state = "finished"
-    say(f"{'DEMO ' * description.demo}{run.path} (space={description.space}): {state}.{age}")
+    line = f"{folder.path} (space={description.space}): {state}."
+    if table.exists():
+        line += f" Last written {duration(time.time() - table.stat().st_mtime)} ago."
+    say(f"DEMO {line}" if description.demo else line)
+
     console.print(cells_table(statuses, records, description.varied))
-    say(f"{sum(len(record.epochs) - record.shared_epochs for record in records)} epochs are recorded.")
-    if failures := [f"{r.name(description.varied)}: {r.error}" for r in records if r.status == "failed"]:
+    say(f"{sum(record.own_epochs for record in records)} epochs are recorded.")
+    failures = [f"{record.name(description.varied)}: {record.error}" for record in records if record.status == "failed"]
+    if failures:
         say(f"Failed:{listing(failures)}")
     return 0
 
 
-def cancel(path: str) -> int:
-    run = RunFolder(path)
-    if Path(run.path / remote.MARKER).is_file():
-        return remote.cancel(run.path)
-    if not (run.description and run.busy()):
-        say(f"{run.path} is not running.")
-        return 0
-    request_cancel(run.path)
-    deadline = time.monotonic() + CANCEL_SECONDS
-    while run.busy():
-        if time.monotonic() > deadline:
-            raise UserError(f"{run.path}: its driver has not stopped after {duration(CANCEL_SECONDS)}")
-        time.sleep(0.5)
-    say(f"{run.path} is cancelled. The same search command goes on from what was saved.")
-    return 0
+def _statuses(table: Path, records: Sequence[Record], busy: bool) -> Statuses:
+    """Take each trial's status from its record. Only trials.csv knows which are running, or have not started."""
+    trials = {record.key: (record.cell.task, record.cell.plane, str(record.status)) for record in records}
+    for row in _rows(table):
+        if row["trial"] not in trials or (busy and row["status"] == "running"):
+            status = row["status"] if busy else "pending"
+            trials[row["trial"]] = row["task"].removeprefix("'"), row["plane"].removeprefix("'"), status
+    statuses: Statuses = {}
+    for task, plane, status in sorted(trials.values()):
+        statuses.setdefault((task, plane), []).append(status)
+    return statuses
+
+
+def _rows(table: Path) -> list[dict[str, str]]:
+    if not table.exists():
+        return []
+    with table.open(newline="", encoding="utf-8", errors="replace") as file:
+        try:
+            rows = list(csv.DictReader(file))
+        except csv.Error:
+            rows = []
+    if not rows or any(row.get("status") is None or None in row.values() for row in rows):
+        raise DamagedFile(table, "the run's search command writes it again")
+    return rows

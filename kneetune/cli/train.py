@@ -1,38 +1,53 @@
-"""`kneetune train`: an exported recipe, trained again into a run folder of its own, without Ray."""
+"""`kneetune train`: train an export's recipes again, into a run folder of their own, without Ray."""
 
 from kneetune.errors import UserError
 from kneetune.export.format import REGION
 from kneetune.export.read import Export
+from kneetune.search.config.commands import Train
 from kneetune.search.config.parse import validate
-from kneetune.search.config.schema import Config, Train
+from kneetune.search.config.schema import Config
 from kneetune.search.driver import drive
 from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Machine
-from kneetune.search.planning.cohort import load_cohort
-from kneetune.search.planning.plan import make_plan
-from kneetune.trainables.settings import Settings
+from kneetune.search.planning.base import changed_recipe
+from kneetune.search.planning.resume import Retraining, plan_run
+from kneetune.trainables.settings import Cell, Settings
 
 
-def run(path: str, options: Train) -> int:
+def run(options: Train, path: str) -> int:
     export = Export(path)
-    networks, first = list(export.networks.values()), export.first
-    recipes = {n.cell: validate(Settings, n.trial.model_dump() | options.trial, "trial.") for n in networks}
-    for key in options.trial.keys() & {"network", "join", *first.trial.foreign()}:
-        raise UserError(f"trial.{key}: cannot be changed for this network")
-    given = options.model_dump(include={"data", "out", "folds", "seed"}, exclude_none=True)
-    tasks = {task for cell in recipes for task in cell.tasks}
-    grades = {task: grade for n in networks for task, grade in n.procedure.positive_from.items() if task in tasks}
-    given["positive_from"] = grades | options.positive_from
+    retraining = Retraining(export, _recipes(export, options))
+    return drive(plan_run(_config(export, options), retraining=retraining), Workers())
+
+
+def _recipes(export: Export, options: Train) -> dict[Cell, Settings]:
+    """Return each member's recipe, under the settings that were typed."""
+    fixed = sorted(options.trial.keys() & {"network", "join", *export.first.trial.foreign()})
+    if fixed:
+        raise UserError(f"trial.{fixed[0]}: cannot be changed for this network")
+    recipes = {}
+    for name, member in export.members.items():
+        if member.cell in recipes:
+            raise UserError(f"{export.path}: has several members for {member.cell.name}; train one, such as {name}")
+        recipes[member.cell] = validate(Settings, changed_recipe(member.trial, options.trial, Settings()), "trial.")
+    return recipes
+
+
+def _config(export: Export, options: Train) -> Config:
+    """Return the config of a search with nothing to vary, which follows the export's procedure."""
+    first = export.first
+    keys = dict(first.procedure) | options.model_dump(include={"data", "out", "folds", "seed"}, exclude_none=True)
+    keys["positive_from"] = export.positive_from | options.positive_from
     if first.procedure.roi.segmenter:
-        given["roi"] = first.procedure.roi.model_copy(update={"segmenter": str(export.folder / REGION)})
+        keys["roi"] = first.procedure.roi.model_copy(update={"segmenter": str(export.folder / REGION)})
+
     # Sums are ordered by thread, so only the exported thread count gives the exported score again.
     available = Machine.this().cpus
     cpus = options.resources.cpus or min(first.provenance.threads or available, available)
-    config = Config(
-        **dict(first.procedure) | given,
+    return Config(
+        **keys,
         space=first.provenance.space,
         trial=Settings(network=first.trial.network),
         scheduler="none",
         resources=options.resources.model_copy(update={"cpus": cpus}),
     )
-    return drive(make_plan(config, load_cohort(config, list(recipes)), recipes), Workers())

@@ -6,20 +6,20 @@ from pydantic import Field, TypeAdapter
 
 from kneetune.data import preprocess
 from kneetune.data.survey import Geometry
+from kneetune.kinds.scores import Scores
 from kneetune.runs.description import Procedure
 from kneetune.search.selection.regression import Scale
-from kneetune.search.selection.schema import AnyScores
 from kneetune.strict import Strict
 from kneetune.trainables.settings import Cell, Settings
 
-VERSION = 1
 ENSEMBLE = "ensemble.yaml"
+SEEN = "seen.json"
 REGION = "roi"  # the folder of the segmenter that finds a classifier's region of interest
 FileName = Annotated[str, Field(pattern=r"^\w[\w+.-]*$")]  # in the export's own folder
 
 
 class Preprocessing(Strict):
-    """From a stored stack to the network's input, in this order. Only these values are supported."""
+    """From a stored stack to the network's input, in this order. Only the exported values are supported."""
 
     orientation: str = "files with geometry: LPS (axial), LIP (coronal), PIL (sagittal); others as stored"
     side: str = "files with geometry: a right knee is mirrored to look like a left one"
@@ -29,16 +29,25 @@ class Preprocessing(Strict):
     slices: str = "if trial.slices is set, means of the overlapped slices, weighted by overlap"
     resize: str = "to trial.image_size, keeping physical proportions, centred on black; area or bilinear"
     normalise: str = "one channel of (value / 255 - mean) / deviation"
-    mean: float = preprocess.MEAN
-    deviation: float = preprocess.DEVIATION
+    mean: float
+    deviation: float
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Preprocessing":
+        """Describe a recipe's. A network with no backbone to take its mean and deviation from has the common ones."""
+        mean = preprocess.MEAN if settings.pixel_mean is None else settings.pixel_mean
+        return cls(mean=mean, deviation=settings.pixel_deviation or preprocess.DEVIATION)
 
 
-class WeightsFile(Strict):
-    """Tensors are named `<member>.<parameter>`. The members' probabilities are averaged."""
-
+class CheckedFile(Strict):
     file: FileName
     sha256: str
-    members: int = Field(ge=1)
+
+
+class WeightsFile(CheckedFile):
+    """Tensors are named `<replica>.<parameter>`. A replica is one fold of one repeat; their outputs are averaged."""
+
+    replicas: int = Field(ge=1)
 
 
 class Provenance(Strict):
@@ -57,59 +66,61 @@ class Outcome(Strict):
     """A task's operating threshold and scores. `tuning` is optimistic."""
 
     threshold: float | None  # a segmenter has none
-    tuning: AnyScores
-    corrected: AnyScores | None = None
-    test: AnyScores | None
+    tuning: Scores
+    corrected: Scores | None = None
+    test: Scores | None
 
 
-class ModelFile(Strict):
-    """`<task>-<plane>.yaml`: one network."""
+class MemberFile(Strict):
+    """`<task>-<plane>.yaml`: one trial's network. Further members of its cell are `<task>-<plane>.2.yaml` and so on."""
 
     format: Literal["kneetune-model"]
-    version: Literal[1]
+    version: Literal[2]
     demo: bool
+    id: str  # differs between any two trainings
     cell: Cell
     trial: Settings
     labels: dict[str, Annotated[int, Field(ge=1, le=255)]] | None = None  # a segmenter's classes after background
     procedure: Procedure
     weights: WeightsFile
+    seen: CheckedFile | None  # the marks of the images that trained or tuned it; null where they are not known
     preprocessing: Preprocessing
     trained_on: dict[str, Geometry]
     provenance: Provenance
     scores: dict[str, Outcome]
+    complete: Literal[True]  # the last key, so that a file that was cut short is noticed
 
 
 class Input(Strict):
-    model: FileName
+    model: FileName  # a member's YAML
     weight: float
 
 
-class Joiner(Strict):
-    """probability = sigmoid(intercept + sum of weight × input), each input on the given scale."""
+class Joining(Strict):
+    """How one task's members are joined.
 
-    scale: Scale
-    intercept: float
-    inputs: list[Input] = Field(min_length=1)
-    scores: Outcome
+    A classifier's probability is sigmoid(intercept + the sum of weight × input), with each input on the given scale.
+    A segmenter has no scale or intercept: its mask is the most probable label under the mean of the inputs.
+    """
 
-
-class Fusion(Strict):
-    """mask = the most probable label under the mean of the inputs' probabilities."""
-
+    scale: Scale | None = None
+    intercept: float | None = None
     inputs: list[Input] = Field(min_length=1)
     scores: Outcome
 
 
 class EnsembleFile(Strict):
-    """`ensemble.yaml`: how each task joins its networks."""
+    """`ensemble.yaml`: each task's members, and how they are joined."""
 
     format: Literal["kneetune-ensemble"]
-    version: Literal[1]
+    version: Literal[2]
     demo: bool
+    id: str
     notes: list[str]
-    tasks: dict[str, Joiner | Fusion] = Field(min_length=1)
+    tasks: dict[str, Joining] = Field(min_length=1)
+    complete: Literal[True]
 
 
 def json_schema() -> dict[str, Any]:
-    schema = TypeAdapter(ModelFile | EnsembleFile).json_schema()
+    schema = TypeAdapter(MemberFile | EnsembleFile).json_schema()
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "kneetune export", **schema}

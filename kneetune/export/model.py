@@ -1,93 +1,122 @@
-"""Predict with an exported classifier. It needs no Ray."""
+"""An export that is ready to predict. Each kind of task fills in how."""
 
-from collections.abc import Mapping
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import ClassVar, TypeVar
 
 import numpy as np
-import pandas as pd
+from safetensors import SafetensorError
 
-from kneetune.data.exams import Exams
-from kneetune.data.masks import Masks
-from kneetune.data.readers import read_exams
-from kneetune.data.survey import Survey, require_spacing
-from kneetune.errors import UserError
-from kneetune.export.format import REGION, Joiner
-from kneetune.export.read import Export, one_exam, warn_of
-from kneetune.export.region import crop_to_region
-from kneetune.export.segmenter import SegmentationModel
-from kneetune.search.selection.regression import Regression
-from kneetune.trainables.tasks.binary.predictor import Predictor
+from kneetune.data.exams import Exam, Exams
+from kneetune.data.formats.arrays import array_source
+from kneetune.data.survey import Survey, survey
+from kneetune.errors import UserError, listing
+from kneetune.export.format import MemberFile
+from kneetune.export.read import Export
+from kneetune.kinds.scores import Scores
+from kneetune.outputs import OutputFolder
+
+Loaded = TypeVar("Loaded")
+
+
+class UnfamiliarExams(UserWarning):
+    """Some exams differ from those that the model was trained on."""
 
 
 @dataclass(frozen=True)
-class Prediction:
-    probabilities: pd.DataFrame  # indexed by exam id, a column per task
-    unfamiliar: list[str]
+class Destination:
+    """The files that `predict` writes."""
+
+    folder: Path
+    names: list[str]
+    unfamiliar: str  # the name of the list of exams that are unlike the training exams
 
 
-def load(path: str | Path) -> "Model | SegmentationModel":
-    """Open an export folder, its `ensemble.yaml`, or one network's YAML."""
-    return SegmentationModel(path) if Export(path).first.trial.segments else Model(path)
+class ExportedModel(Export, ABC):
+    """What `predict` and `evaluate` ask of a model of any kind."""
 
+    evaluation_table: ClassVar[str]  # the name of the file in which `evaluate` has a row for each exam
 
-class Model(Export):
-    """An exported ensemble of classifiers, or one of them."""
-
-    def __init__(self, path: str | Path) -> None:
-        super().__init__(path)
-        if self.first.trial.segments:
-            raise UserError(f"{self.path}: is a segmenter; open it with kneetune.load")
-        self.thresholds: dict[str, float] = {task: outcome.threshold or 0.0 for task, outcome in self.outcomes.items()}
-        self.tasks: list[str] = list(self.outcomes)
-        self.positive_from = {
-            task: grade
-            for network in self.networks.values()
-            for task, grade in network.procedure.positive_from.items()
-            if task in self.tasks
-        }
-        self.roi = self.first.procedure.roi
-        self.segmenter = SegmentationModel(self.folder / REGION) if self.roi.segmenter else None
-        if self.segmenter and self.segmenter.digest != self.roi.segmenter:
-            raise UserError(f"{self.folder / REGION}: is not the segmenter that was exported; copy the export again")
-        self._predictors: dict[str, Predictor] = {}
-
-    def predict(self, data: str | Path) -> pd.DataFrame:
-        """Probabilities for every exam at `data`: a row per id, a column per task."""
-        prediction = self.run(*self.examine(read_exams(data, labels=False)))
-        warn_of(prediction.unfamiliar)
-        return prediction.probabilities
-
-    def predict_exam(self, planes: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """Probabilities by task for one exam, given each plane as (slices, rows, columns)."""
-        prediction = self.run(*self.examine(one_exam(planes, self.planes)))
-        warn_of(prediction.unfamiliar)
-        return prediction.probabilities.iloc[0].to_dict()
-
+    @abstractmethod
     def examine(self, exams: Exams) -> tuple[Exams, Survey]:
-        """The exams as the networks see them, checked."""
-        if self.roi.labels:
-            masks = Masks(exams, self.planes, self.first.procedure.mask_axes, self.first.procedure.mask_values)
-            exams = crop_to_region(exams, self.planes, self.roi, self.segmenter, masks)
-        found = self.survey(exams)
-        require_spacing(exams, found, [p for n in self.networks.values() if n.trial.crop_mm for p in n.cell.planes])
-        return exams, found
+        """Check that it can predict for these exams. Return them as its networks see them, with their survey."""
 
-    def run(self, exams: Exams, found: Survey) -> Prediction:
-        for name, network in self.networks.items():
-            if name not in self._predictors:
-                self._predictors[name] = self.load(network, partial(Predictor, network.cell, network.trial))
-        outputs: dict[tuple[str, str], np.ndarray] = {}  # (exams,) by network and task
-        for name, network in self.networks.items():
-            mean = self._predictors[name](exams.rows).mean(axis=0)
-            outputs |= {(name, task): mean[:, column] for column, task in enumerate(network.cell.tasks)}
-        columns = {task: values for (_, task), values in outputs.items()}
-        for task, joiner in self.ensemble.tasks.items() if self.ensemble else ():
-            if not isinstance(joiner, Joiner):
-                raise UserError(f"{self.path}: tasks.{task} needs a scale and an intercept")
-            weights = np.array([[item.weight for item in joiner.inputs]])
-            inputs = np.stack([outputs[item.model, task] for item in joiner.inputs], axis=-1)
-            columns[task] = Regression(weights, np.array([joiner.intercept]), joiner.scale)(inputs[:, None])[:, 0]
-        table = pd.DataFrame({task: columns[task] for task in self.tasks}, index=pd.Index(exams.ids, name="id"))
-        return Prediction(table, self.unfamiliar(exams, found))
+    @abstractmethod
+    def destination(self, out: Path, exams: Exams) -> Destination:
+        """Return the files that `out=` stands for."""
+
+    @abstractmethod
+    def write_predictions(self, exams: Exams, outputs: OutputFolder, destination: Destination) -> str:
+        """Predict for examined exams, and return a sentence that says what was written."""
+
+    @abstractmethod
+    def read_labelled(self, data: str, positive_from: Mapping[str, float]) -> Exams:
+        """Read the exams at `data` that have something to score against."""
+
+    @abstractmethod
+    def evaluate(self, exams: Exams, groups: np.ndarray, outputs: OutputFolder) -> dict[str, Scores]:
+        """Score each task on examined exams, and write `evaluation_table`. `groups` numbers their patients."""
+
+    @abstractmethod
+    def fingerprint(self, exams: Exams, found: Survey) -> str:
+        """Return the fingerprint that a run on these very exams would have."""
+
+    def load_member(self, member: MemberFile, loader: Callable[[Path], Loaded]) -> Loaded:
+        """Call `loader` with a member's verified weights file."""
+        file = self.verified(member.weights)
+        try:
+            return loader(file)
+        except (RuntimeError, ValueError, SafetensorError) as error:
+            raise UserError(f"{file}: does not fit the network that its YAML describes") from error
+
+    def survey(self, exams: Exams) -> Survey:
+        """Check the exams' images and sides. Without its side, a right knee would be read as a left one."""
+        found = survey(exams, self.planes)
+        mirrored = {
+            plane for member in self.members.values() for plane, known in member.trained_on.items() if known.needs_side
+        }
+        sideless = [
+            exam.id
+            for row, exam in enumerate(exams.rows)
+            if any(found[plane][row].orientation and not found[plane][row].side for plane in mirrored)
+        ]
+        if sideless:
+            raise UserError(
+                f"{exams.path}: this model mirrors right knees, and these exams do not say which knee they are. "
+                f"Give a manifest with a 'side' column of left and right.{listing(sideless)}"
+            )
+        return found
+
+    def unfamiliar(self, exams: Exams, found: Survey) -> list[str]:
+        """Return a line for each way in which an exam differs from the training exams."""
+        known = {plane: geometry for member in self.members.values() for plane, geometry in member.trained_on.items()}
+        return [
+            f"{exam_id}, {plane}: {difference}"
+            for row, exam_id in enumerate(exams.ids)
+            for plane, geometry in known.items()
+            for difference in geometry.differences(found[plane][row])
+        ]
+
+    def examine_and_warn(self, exams: Exams) -> Exams:
+        """Examine exams for a call from Python, which hears of unfamiliar ones by a warning."""
+        exams, found = self.examine(exams)
+        unfamiliar = self.unfamiliar(exams, found)
+        if unfamiliar:
+            warnings.warn(f"unlike the training exams:{listing(unfamiliar)}", UnfamiliarExams, stacklevel=3)
+        return exams
+
+    def one_exam(self, planes: Mapping[str, np.ndarray]) -> Exams:
+        """Make a data set of the one exam that `predict_exam` is given."""
+        if not isinstance(planes, Mapping):
+            raise UserError(f"predict_exam takes a dict of arrays by plane, with the keys {self.planes}")
+        images = {plane: array_source(plane, partial(np.asarray, stack), None) for plane, stack in planes.items()}
+        return Exams(Path("the exam"), [Exam("exam", images)], list(images), [])
+
+
+def open_model(path: str | Path) -> ExportedModel:
+    """Open an export as the model of its kind."""
+    return Export(path).kind.model(path)

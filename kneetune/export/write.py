@@ -1,18 +1,19 @@
-"""Write the export: no pickle, no absolute path, no exam or patient id."""
+"""Write the export. It holds no pickle, no absolute path, and no exam or patient id."""
 
-import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from kneetune.export.format import (
     ENSEMBLE,
     REGION,
+    SEEN,
+    CheckedFile,
     EnsembleFile,
-    Fusion,
     Input,
-    Joiner,
-    ModelFile,
+    Joining,
+    MemberFile,
     Outcome,
     Preprocessing,
     Provenance,
@@ -20,86 +21,93 @@ from kneetune.export.format import (
     json_schema,
 )
 from kneetune.export.read import Export
-from kneetune.files import file_digest, replacing
-from kneetune.outputs import write_json, write_yaml
-from kneetune.search.selection.choice import Choice, Model
-from kneetune.search.selection.pool import Candidate
+from kneetune.files import digest, file_digest, replacing
+from kneetune.outputs import first_line, write_json, write_yaml
+from kneetune.runs.seen import seen_marks
+from kneetune.search.selection.ensemble import Choice
+from kneetune.search.selection.pool import Candidate, Pool
 from kneetune.search.selection.schema import Summary, TaskSummary
-from kneetune.search.selection.summary import input_name
+from kneetune.search.selection.summary import file_names
 
-DEMO = "\nDEMO: trained on generated phantoms. It is of no use on patients."
+MARK = "exported by kneetune"  # in the first line of each YAML file
+DEMO = "DEMO: trained on generated phantoms. It is of no use on patients."
+SCORE_DIGITS = 6
 
 
-def write_export(folder: Path, choices: dict[str, Choice], summary: Summary) -> None:
-    with replacing(folder) as draft:
+def write_export(folder: Path, pool: Pool, choices: Mapping[str, Choice], summary: Summary) -> None:
+    """Replace `folder` by a new export, once all of that is written and its weights are verified."""
+    names = file_names(choices)
+    with replacing(folder, public=True) as draft:
         draft.mkdir()
-        winners = list({winner: None for choice in choices.values() for winner in choice.winners})
-        for winner in winners:
-            content = _model_file(winner, summary, draft)
-            unused: dict[str, Any] = {"trial": content.trial.foreign(), "labels": not content.labels}
-            values = content.model_dump(mode="json", exclude={key: value for key, value in unused.items() if value})
-            _write(draft / f"{winner.record.cell.name}.yaml", values, "One network", summary.demo)
-        if winners[0].run.description.procedure.roi.segmenter:
-            shutil.copytree(winners[0].run.path / REGION, draft / REGION)
-        tasks = {task: _joined(choice, summary.tasks[task]) for task, choice in choices.items()}
+        seen = _write_seen(draft, pool)
+        ids = []
+        for candidate, name in names.items():
+            member = _write_member(draft, name, candidate, choices, seen)
+            ids.append(member.id)
+        if pool.procedure.roi.segmenter:
+            _copy_export(Export(pool.runs[0].path / REGION), draft / REGION)
+
         ensemble = EnsembleFile(
-            format="kneetune-ensemble", version=1, demo=summary.demo, notes=summary.notes, tasks=tasks
+            format="kneetune-ensemble",
+            version=2,
+            demo=summary.demo,
+            id=digest(ids),
+            notes=[*summary.cautions, *summary.notes],
+            tasks={task: _joining(choice, summary.tasks[task]) for task, choice in choices.items()},
+            complete=True,
         )
-        _write(draft / ENSEMBLE, ensemble.model_dump(mode="json"), "How the networks are joined", summary.demo)
-        write_json(draft / "schema.json", json_schema())
+        content = ensemble.model_dump(mode="json", exclude_unset=True)
+        _write_yaml(draft / ENSEMBLE, content, "How the networks are joined", summary.demo)
+        write_json(draft / "schema.json", json_schema(), public=True)
         if folder.is_dir():
             _keep_additions(folder, draft)
 
 
 def copy_segmenter(segmenter: Export, run: Path) -> None:
-    """Keep it in the run folder, for the run's export to take with it."""
-    with replacing(run / REGION) as draft:
-        draft.mkdir()
-        shutil.copyfile(segmenter.path, draft / ENSEMBLE)
-        for name, network in segmenter.networks.items():
-            for file in (name, network.weights.file):
-                shutil.copyfile(segmenter.folder / file, draft / file)
+    """Keep a segmenter in the run folder, for the run's export to take with it."""
+    with replacing(run / REGION, public=True) as draft:
+        _copy_export(segmenter, draft)
 
 
-def _joined(choice: Choice, scored: TaskSummary) -> Joiner | Fusion:
-    model = choice.ensemble
-    inputs = [Input(model=f"{member.record.cell.name}.yaml", weight=model.weight(member)) for member in model.members]
-    scores = Outcome(**{key: getattr(scored, key) for key in Outcome.model_fields})
-    if isinstance(model, Model) and model.joiner:
-        return Joiner(
-            scale=model.joiner.scale, intercept=float(model.joiner.intercept[0]), inputs=inputs, scores=scores
-        )
-    return Fusion(inputs=inputs, scores=scores)
+def _copy_export(export: Export, target: Path) -> None:
+    target.mkdir()
+    for file in export.files():
+        shutil.copyfile(file, target / file.name)
+    shutil.copyfile(export.path, target / ENSEMBLE)  # it may be one member's YAML, which is then opened as the whole
 
 
-def _keep_additions(old: Path, new: Path) -> None:
-    """Carry over what the user put beside an earlier export, such as a licence."""
-    ours = {file.name for file in new.iterdir()}
-    if (old / ENSEMBLE).is_file():  # its networks may be ones that this export no longer has
-        for name in re.findall(r"model: '?(.+)\.yaml", (old / ENSEMBLE).read_text(errors="replace")):
-            ours |= {f"{name}.yaml", f"{name}.safetensors"}
-    shutil.copytree(old, new, True, lambda folder, _: ours if Path(folder) == old else (), dirs_exist_ok=True)
+def _write_seen(folder: Path, pool: Pool) -> CheckedFile | None:
+    """Write the marks of the images that trained or tuned any of the runs, if all of those are known."""
+    marks: set[str] = set()
+    for run in pool.runs:
+        own = seen_marks(run.exams)
+        if own is None:
+            return None
+        marks |= own
+    write_json(folder / SEEN, {"marks": sorted(marks)}, public=True)
+    return CheckedFile(file=SEEN, sha256=file_digest(folder / SEEN))
 
 
-def _model_file(member: Candidate, summary: Summary, folder: Path) -> ModelFile:
-    record, run = member.record, member.run.description
-    weights = folder / f"{record.cell.name}.safetensors"
-    shutil.copyfile(member.run.weights(record), weights)
-    winners = {task: summary.tasks[task].planes[input_name(member, task)] for task in record.cell.tasks}
-    return ModelFile(
+def _write_member(
+    folder: Path, name: str, candidate: Candidate, choices: Mapping[str, Choice], seen: CheckedFile | None
+) -> MemberFile:
+    """Write one trial's weights and its YAML."""
+    record, run = candidate.record, candidate.run.description
+    weights = folder / f"{name}.safetensors"
+    shutil.copyfile(candidate.run.verified_weights(record), weights)
+    sha256 = file_digest(weights)
+    member = MemberFile(
         format="kneetune-model",
-        version=1,
+        version=2,
         demo=run.demo,
+        id=digest(sha256),
         cell=record.cell,
         trial=record.settings,
         labels=run.data.labels or None,
         procedure=run.procedure,
-        weights=WeightsFile(
-            file=weights.name,
-            sha256=file_digest(weights),
-            members=run.procedure.folds * run.procedure.repeats,
-        ),
-        preprocessing=Preprocessing(),
+        weights=WeightsFile(file=weights.name, sha256=sha256, replicas=run.procedure.folds * run.procedure.repeats),
+        seen=seen,
+        preprocessing=Preprocessing.of(record.settings),
         trained_on={plane: run.data.geometry[plane] for plane in record.cell.planes},
         provenance=Provenance(
             space=run.space,
@@ -112,20 +120,54 @@ def _model_file(member: Candidate, summary: Summary, folder: Path) -> ModelFile:
             split_by=run.data.split_by,
             versions=run.versions,
         ),
-        scores={task: Outcome(threshold=w.threshold, tuning=w.tuning, test=w.test) for task, w in winners.items()},
+        scores={task: _own_outcome(candidate, choices[task]) for task in record.cell.tasks},
+        complete=True,
     )
+    content = member.model_dump(mode="json")
+    content["trial"] = record.settings.recipe()
+    if member.labels is None:
+        del content["labels"]
+    _write_yaml(folder / f"{name}.yaml", content, "One network", run.demo)
+    return member
 
 
-def _write(path: Path, content: dict[str, Any], title: str, demo: bool) -> None:
-    comment = f"{title}, exported by kneetune; schema.json describes it. For research: not a medical device."
-    write_yaml(path, _rounded(content), comment + DEMO * demo)
+def _own_outcome(candidate: Candidate, choice: Choice) -> Outcome:
+    """Score one trial as a model of its own, which is what its YAML loads as."""
+    alone = choice.ensemble.alone(candidate)
+    return Outcome(threshold=alone.threshold, **alone.scores())
 
 
-def _rounded(value: Any, scores: bool = False) -> Any:
-    """Scores to six places, for reading. Weights, thresholds and settings keep every digit."""
+def _joining(choice: Choice, found: TaskSummary) -> Joining:
+    inputs = [Input(model=f"{name}.yaml", weight=member.weight) for name, member in found.members.items()]
+    scores = Outcome(threshold=found.threshold, tuning=found.tuning, corrected=found.corrected, test=found.test)
+    return Joining(**choice.ensemble.joining(), inputs=inputs, scores=scores)
+
+
+def _keep_additions(old: Path, new: Path) -> None:
+    """Carry over what the user put beside an earlier export, such as a licence."""
+    ours = {SEEN, *(file.name for file in new.iterdir())}
+    for file in old.glob("*.yaml"):  # it may have had networks that the new one has not
+        if MARK in first_line(file):
+            ours |= {file.name, f"{file.stem}.safetensors"}
+
+    def left_behind(folder: str, names: list[str]) -> set[str]:
+        return ours if Path(folder) == old else set()
+
+    shutil.copytree(old, new, symlinks=True, ignore=left_behind, dirs_exist_ok=True)
+
+
+def _write_yaml(path: Path, content: dict[str, Any], title: str, demo: bool) -> None:
+    comment = f"{title}, {MARK}; schema.json describes it. For research: not a medical device."
+    if demo:
+        comment += f"\n{DEMO}"
+    write_yaml(path, _rounded(content), comment, public=True)
+
+
+def _rounded(value: Any, among_scores: bool = False) -> Any:
+    """Round scores, for reading. Weights, thresholds and settings keep every digit."""
     if isinstance(value, dict):
-        inside = scores or ("intervals" in value and "exams" in value)
-        return {key: _rounded(item, inside) for key, item in value.items()}
+        among_scores = among_scores or ("intervals" in value and "exams" in value)
+        return {key: _rounded(item, among_scores) for key, item in value.items()}
     if isinstance(value, list):
-        return [_rounded(item, scores) for item in value]
-    return round(value, 6) if scores and isinstance(value, float) else value
+        return [_rounded(item, among_scores) for item in value]
+    return round(value, SCORE_DIGITS) if among_scores and isinstance(value, float) else value

@@ -4,6 +4,10 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
+    from kneetune.export.model import ExportedModel
+    from kneetune.report.views import Views
+    from kneetune.search.planning.cohort import Cohort
+    from kneetune.search.selection.selector import Selector
     from kneetune.trainables.tasks.training import Training
 
 
@@ -23,5 +27,25 @@ class TaskKind(ABC):
 
     @property
     @abstractmethod
+    def cohort(self) -> "type[Cohort]":
+        """How its exams are checked, and what planning a run must know of them."""
+
+    @property
+    @abstractmethod
     def training(self) -> "Training":
         """Its network, targets, loss and scores."""
+
+    @property
+    @abstractmethod
+    def selector(self) -> "Selector":
+        """How its trials are chosen among, joined and given intervals."""
+
+    @property
+    @abstractmethod
+    def model(self) -> "type[ExportedModel]":
+        """How its export predicts, and what a prediction looks like."""
+
+    @property
+    @abstractmethod
+    def views(self) -> "Views":
+        """Its tables and figures."""

@@ -1,1 +1,1 @@
-"""Terminal views of a run."""
+"""Views of a run, for the terminal and as a page."""

@@ -10,42 +10,42 @@ from kneetune.report.console import console, say, table
 
 
 def show_series(draft: Draft) -> None:
+    """List a DICOM export's protocols, with how many series each has and how many of them the draft took."""
     found = Counter((protocol_of(series), series.localizer or not series.plane) for series in draft.series)
-    used = Counter(protocol_of(s) for knee in draft.knees for plane, s in knee.chosen.items() if plane in draft.planes)
-    rows = [
-        [
-            plane,
-            description,
-            f"{echo:g}" if echo else "-",
-            count,
-            "set aside" if aside else used[plane, description, echo],
-        ]
-        for ((plane, description, echo), aside), count in sorted(found.items(), key=lambda i: (i[0][1], str(i[0][0])))
-    ]
+    chosen = Counter(
+        protocol_of(series) for knee in draft.knees for plane, series in knee.chosen.items() if plane in draft.planes
+    )
+    rows = []
+    for protocol, set_aside in sorted(found, key=lambda kind: (kind[1], str(kind[0]))):
+        plane, description, echo = protocol
+        use = "set aside" if set_aside else chosen[protocol]
+        rows.append([plane, description, f"{echo:g}" if echo else "-", found[protocol, set_aside], use])
     console.print(table(["orientation", "description", "echo", "series", "chosen"], rows))
 
 
 def show_check(path: Path, summary: dict[str, Any]) -> None:
-    patients = f"{summary['patients']} patients" if summary["patients"] else "no patients named, so splits are by exam"
-    masks = f", {summary['masks']} masks" * bool(summary["masks"])
-    say(f"{'DEMO data ' * summary['demo']}{path}: {summary['exams']} exams, {patients}{masks}")
-    planes = [
-        [
-            plane,
-            *(_span(found[key]) for key in ("slices", "size", "pixel_mm", "slice_mm")),
-            ", ".join(found["orientations"] or ["-"]),
-        ]
-        for plane, found in summary["geometry"].items()
-    ]
-    header = ["plane", "slices", "pixels", "pixel mm", "slice mm", "orientation"]
-    console.print(table(header, planes))
-    tasks = list(summary["positives"])
-    names = {"tuning": f"{summary['folds']} folds"} if (summary["folds"] or 1) > 1 else {}
-    splits = [
-        [names.get(name, name), counts["exams"], counts["patients"] or "-", *(_balance(counts, task) for task in tasks)]
-        for name, counts in summary["splits"].items()
-    ]
+    counts = [f"{summary['exams']} exams"]
+    counts.append(
+        f"{summary['patients']} patients" if summary["patients"] else "no patients named, so splits are by exam"
+    )
+    if summary["masks"]:
+        counts.append(f"{summary['masks']} masks")
+    line = f"{path}: {', '.join(counts)}"
+    say(f"DEMO data {line}" if summary["demo"] else line)
+
+    planes = []
+    for plane, geometry in summary["geometry"].items():
+        spans = [_span(geometry[key]) for key in ("slices", "size", "pixel_mm", "slice_mm")]
+        planes.append([plane, *spans, ", ".join(geometry["orientations"] or ["-"])])
+    console.print(table(["plane", "slices", "pixels", "pixel mm", "slice mm", "orientation"], planes))
+
+    tasks, folds = list(summary["positives"]), summary["folds"] or 1
+    splits = []
+    for split, own in summary["splits"].items():
+        name = f"{folds} folds" if split == "tuning" and folds > 1 else split
+        splits.append([name, own["exams"], own["patients"] or "-", *(_balance(own, task) for task in tasks)])
     console.print(table(["split", "exams", "patients", *tasks], splits))
+
     if summary["ignored_columns"]:
         say(f"Columns that are not labels: {', '.join(summary['ignored_columns'])}")
     if summary["blank"]:
@@ -53,11 +53,11 @@ def show_check(path: Path, summary: dict[str, Any]) -> None:
 
 
 def _span(ends: list[float] | None) -> str:
+    """Write a range, or one number if its ends are equal."""
     return "-".join(dict.fromkeys(f"{end:.4g}" for end in ends)) if ends else "-"
 
 
 def _balance(counts: dict[str, Any], task: str) -> str:
-    positive, unlabelled = counts["positives"][task], counts["unlabelled"][task]
-    return f"{positive} of {positive + counts['negatives'][task]} positive" + f", {unlabelled} unlabelled" * (
-        unlabelled > 0
-    )
+    positives, unlabelled = counts["positives"][task], counts["unlabelled"][task]
+    text = f"{positives} of {positives + counts['negatives'][task]} positive"
+    return f"{text}, {unlabelled} unlabelled" if unlabelled else text

@@ -16,8 +16,8 @@ def say(text: str = "") -> None:
     console.print(text, soft_wrap=True)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], caption: str | None = None) -> Table:
-    result = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", caption_style="", pad_edge=False)
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in header:
         result.add_column(name, overflow="fold")
     for row in rows:
@@ -31,5 +31,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
+def size(count: int) -> str:
+    """Write a number of bytes."""
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,7 +1,6 @@
 """A picture of a few exams as a network would see them: each plane, its mask, and sample augmentations."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,55 +11,71 @@ from kneetune.data.framing import Framing
 from kneetune.data.masks import Masks
 from kneetune.data.preprocess import fit, prepare
 from kneetune.data.survey import UNREADABLE, Survey
-from kneetune.files import replacing
 from kneetune.trainables.augment import Policy
 
-EXAMS, AUGMENTATIONS, SIZE, CAPTION = 8, 3, 160, 16
+EXAMS = 8
+AUGMENTATIONS = 3  # of each exam
+SIZE = 160  # pixels a side
+CAPTION_HEIGHT = 16
+LONGEST_CAPTION = 30  # characters
+GAP = 2
 COLOURS = np.array([[230, 159, 0], [86, 180, 233], [0, 158, 115], [204, 121, 167], [240, 228, 66], [213, 94, 0]])
 
-Tile = tuple[str, np.ndarray]
+Tile = tuple[str, np.ndarray]  # a caption, and pixels
 
 
-def draw_contact_sheet(path: Path, exams: Exams, found: Survey, masks: Masks) -> bool:
-    """Returns whether any exam was whole enough to draw."""
-    whole = [exam for row, exam in enumerate(exams.rows) if all(s[row] is not UNREADABLE for s in found.values())]
-    rows = [_tiles(exam, list(found), masks) for exam in whole[:: max(1, len(whole) // EXAMS)][:EXAMS]]
-    if not rows:
-        return False
-    sheet = Image.new("RGB", (max(map(len, rows)) * (SIZE + 2), len(rows) * (SIZE + CAPTION)), (40, 40, 40))
-    draw = ImageDraw.Draw(sheet)
+def draw_contact_sheet(exams: Exams, found: Survey, masks: Masks) -> Image.Image | None:
+    """Draw a row for each of a few exams, taken evenly from all. If no exam is whole enough, there is no sheet."""
+    unreadable = {row for stacks in found.values() for row, facts in enumerate(stacks) if facts is UNREADABLE}
+    whole = [exam for row, exam in enumerate(exams.rows) if row not in unreadable]
+    if not whole:
+        return None
+    shown = whole[:: max(1, len(whole) // EXAMS)][:EXAMS]
+    rows = [_tiles(exam, list(found), masks) for exam in shown]
+
+    width, height = SIZE + GAP, SIZE + CAPTION_HEIGHT
+    sheet = Image.new("RGB", (max(map(len, rows)) * width, len(rows) * height), (40, 40, 40))
+    pen = ImageDraw.Draw(sheet)
     for row, tiles in enumerate(rows):
         for column, (caption, pixels) in enumerate(tiles):
-            left, top = column * (SIZE + 2), row * (SIZE + CAPTION)
-            sheet.paste(Image.fromarray(pixels), (left, top + CAPTION))
-            draw.text((left + 2, top + 2), ("DEMO " * exams.demo + caption)[-30:], fill="white")
-    with replacing(path) as draft:
-        sheet.save(draft, "PNG", compress_level=1)
-    return True
+            left, top = column * width, row * height
+            sheet.paste(Image.fromarray(pixels), (left, top + CAPTION_HEIGHT))
+            text = f"DEMO {caption}" if exams.demo else caption
+            pen.text((left + GAP, top + GAP), text[-LONGEST_CAPTION:], fill="white")
+    return sheet
+
+
+def fullest_slice(mask: np.ndarray) -> int:
+    """Return the index of the slice that has the most of a mask, or of the middle one if the mask is empty."""
+    return int((mask > 0).sum(axis=(1, 2)).argmax()) if mask.any() else len(mask) // 2
 
 
 def overlay(image: np.ndarray, mask: np.ndarray, stack: Stack) -> np.ndarray:
-    """A prepared slice, tinted by that slice of a mask on the stack's own grid."""
+    """Tint a prepared slice by that slice of a mask, which is on the stack's own grid."""
     labels = fit(np.ascontiguousarray(mask)[None], len(image), stack.pixel_size, None, cv2.INTER_NEAREST_EXACT)[0]
     tinted = 0.55 * image[..., None] + 0.45 * COLOURS[(labels.astype(int) - 1) % len(COLOURS)]
     return np.where(labels[..., None] > 0, tinted, image[..., None]).astype(np.uint8)
 
 
 def _tiles(exam: Exam, planes: list[str], masks: Masks) -> list[Tile]:
+    """Return a slice of each plane, with its mask, and then the last plane's slice augmented."""
     tiles: list[Tile] = []
     for plane in planes:
-        stack, mask = exam.images[plane].load(), None
-        pixels = prepare(stack, Framing(image_size=SIZE))
-        with suppress(OSError, ValueError):  # it is listed among the problems
-            mask = masks.load(exam, plane, stack) if exam.mask else None
-        shown = int((mask > 0).sum(axis=(1, 2)).argmax()) if mask is not None and mask.any() else len(pixels) // 2
-        image = pixels[shown]
+        stack = exam.images[plane].load()
+        slices = prepare(stack, Framing(image_size=SIZE))
+        mask = None
+        if exam.mask:
+            with suppress(OSError, ValueError):  # it is listed among the problems
+                mask = masks.load(exam, plane, stack)
+        index = len(slices) // 2 if mask is None else fullest_slice(mask)
+        image = slices[index]
         tiles.append((f"{exam.id} {plane}", image))
         if mask is not None:
-            tiles.append(("mask", overlay(image, mask[shown], stack)))
+            tiles.append(("mask", overlay(image, mask[index], stack)))
+
     policy = Policy(0.75, SIZE)
-    for seed in range(AUGMENTATIONS):
-        tiles.append(
-            ("augmented", policy(image[None], crop=seed == 0, seed=AUGMENTATIONS * sum(exam.id.encode()) + seed)[0])
-        )
+    first_seed = AUGMENTATIONS * sum(exam.id.encode())  # so that each exam shows other draws
+    for number in range(AUGMENTATIONS):
+        (augmented,) = policy(image[None], crop=number == 0, seed=first_seed + number)
+        tiles.append(("augmented", augmented))
     return tiles

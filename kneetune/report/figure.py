@@ -10,7 +10,8 @@ import numpy as np
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6A3D9A", "#000000"]
 GREY = "#9aa3ab"
-SHOWN = {"name", "text", "hovertext", "x", "y", "categoryarray"}
+HEAT = [[0, "#f3f6f9"], [1, "#4a9bd1"]]  # the colours of a heat map
+SHOWN = {"name", "text", "hovertext", "x", "y", "categoryarray"}  # the keys whose values Plotly shows as text
 Trace = dict[str, Any]
 
 
@@ -25,6 +26,7 @@ def colour(index: int) -> str:
 
 
 def figure(title: str, traces: list[Trace], x: str, y: str, **layout: Any) -> Figure:
+    """Make a figure in the common style. `x` and `y` are the axes' titles, and `layout` is Plotly's."""
     for name, label in (("xaxis", x), ("yaxis", y)):
         axis = {"title": {"text": label}, "automargin": True, "gridcolor": "#e6e9ec", "zeroline": False}
         layout[name] = axis | layout.get(name, {})
@@ -39,6 +41,7 @@ def figure(title: str, traces: list[Trace], x: str, y: str, **layout: Any) -> Fi
 
 
 def _plain(value: Any, shown: bool = False) -> Any:
+    """Turn a value into plain JSON, with short numbers, and with the text that is shown escaped."""
     if isinstance(value, dict):
         return {key: _plain(item, key in SHOWN) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):

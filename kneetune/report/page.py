@@ -1,7 +1,6 @@
-"""`report.html`: one page that needs no network. It holds no exam or patient id, unless images are passed in."""
+"""`report.html`: one page that needs no network. It holds no exam or patient id, unless pictures are passed in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -9,121 +8,154 @@ from urllib.parse import quote
 
 import jinja2
 
-from kneetune.files import write_text
+from kneetune.errors import UserError
 from kneetune.kinds import direction
 from kneetune.outputs import csv_text
 from kneetune.report import tables
 from kneetune.report.console import duration
-from kneetune.report.model_figures import model_figures
-from kneetune.report.published import published_table
-from kneetune.report.study_figures import curve_figures, mask_figures, study_figures
+from kneetune.report.figure import Figure
+from kneetune.report.picture import Picture
+from kneetune.report.study_figures import curve_figures, study_figures
 from kneetune.report.tables import Table
 from kneetune.runs.record import Record, winners
 from kneetune.runs.tables import trials_table
 from kneetune.search.config.parse import assignments, typed
 from kneetune.search.config.space import Space
-from kneetune.search.selection.masks import MaskScores
 from kneetune.search.selection.pool import Pool
 from kneetune.search.selection.schema import Summary, TaskSummary
-from kneetune.trainables.tasks.binary.metrics import METRICS
 
-GENERATOR = '<meta name="generator" content="kneetune">'
-
-
-@dataclass(frozen=True)
-class Picture:
-    caption: str
-    uri: str
+MARK = b'<meta name="generator" content="kneetune">'  # the template puts it near the start
 
 
-def write_page(path: Path, pool: Pool, summary: Summary | None, images: Sequence[Picture] = ()) -> None:
-    """With no summary, it is the page of a run that has not ended."""
-    descriptions, records = [run.description for run in pool.runs], [record for _, record in pool.records]
-    varied = list(dict.fromkeys(name for description in descriptions for name in description.varied))
-    study = [
-        figure
-        for run, about in zip(pool.runs, descriptions, strict=True)
-        for figure in study_figures(
-            [r for own, r in pool.records if own is run], Space(about.config.get("vary", {})), about.varied
-        )
-    ]
+def page_text(pool: Pool, summary: Summary | None, pictures: Sequence[Picture] = ()) -> str:
+    """Return the page. With no summary, it is that of a run that has not ended."""
+    records = [record for _, record in pool.records]
     counts = pool.exams["split"].value_counts()
     context: dict[str, Any] = {
-        "title": " + ".join(dict.fromkeys(description.space for description in descriptions)),
-        "description": descriptions[0],
+        "title": " + ".join(dict.fromkeys(run.description.space for run in pool.runs)),
+        "description": pool.description,
         "exams": ", ".join(f"{counts[name]} {name}" for name in ("train", "tuning", "test") if name in counts),
         "summary": summary,
-        "study_figures": study + (mask_figures(summary) if summary else []),
-        "curves": curve_figures(records, varied),
-        "trials": _trials(records, varied),
-        "images": images,
+        "trial_figures": _trial_figures(pool),
+        "config_figures": [],
+        "curves": curve_figures(records, pool.varied),
+        "trials": _trials_table(records, pool.varied),
+        "pictures": pictures,
         "plotly": (resources.files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
     }
-    context |= _concluded(pool, summary, records) if summary else {"leaders": _leaders(records, varied)}
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("kneetune.report"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
+    if summary:
+        context |= _results(pool, summary, records)
+    else:
+        context["leaders"] = _leaders_table(records, pool.varied)
+    loader = jinja2.PackageLoader("kneetune.report")
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"score": tables.score, "csv": _csv_uri}
-    write_text(path, environment.get_template("report.html.j2").render(context))
+    return environment.get_template("report.html.j2").render(context)
 
 
-def _concluded(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[str, Any]:
-    effort, split = summary.search, tables.reported_split(summary)
-    seconds = sum(epoch.seconds for record in records for epoch in record.epochs[record.shared_epochs :])
-    saved = 1 - effort.epochs_run / effort.epochs_without_stopping
-    tasks = {}
+def is_page(file: Path) -> bool:
+    """Tell whether a file is a page that kneetune wrote, by its mark."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as opened:
+        return MARK in opened.read(2000)
+
+
+def pictures_of(pool: Pool, summary: Summary, export: Path, data: str) -> list[Picture]:
+    """Return each task's pictures of patients, from the run's data."""
+    from kneetune.data.readers import read_exams  # slow to import, and a page without pictures needs none of it
+
+    exams = read_exams(data, labels=False)
+    pictures = []
     for task, found in summary.tasks.items():
-        scores = found.test or found.tuning
+        missing = pool.split(found.reported_split).index.difference(exams.ids)
+        if len(missing):
+            raise UserError(f"data: {exams.path} is not this run's data; it has no exam '{missing[0]}'")
+        try:
+            pictures += found.task_kind.views.pictures(pool, task, found, exams, export)
+        except (KeyError, ValueError) as error:
+            cause = f"data: {exams.path} is not this run's data ({error}); `kneetune check` says more"
+            raise UserError(cause) from error
+    return pictures
+
+
+def _trial_figures(pool: Pool) -> list[Figure]:
+    figures = []
+    for run in pool.runs:
+        records = [record for owner, record in pool.records if owner is run]
+        figures += study_figures(records, Space(run.description.config.get("vary", {})), run.description.varied)
+    return figures
+
+
+def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[str, Any]:
+    """Return what only the page of an ended run has."""
+    tasks, config_figures = {}, []
+    for task, found in summary.tasks.items():
+        views = found.task_kind.views
+        used = {plane: winner for plane, winner in found.planes.items() if winner.weight}
         tasks[task] = {
             "found": found,
-            "won": {plane: assignments(w.choices or w.settings) for plane, w in found.planes.items() if w.weight},
+            "won": {plane: assignments(winner.choices or winner.settings) for plane, winner in used.items()},
             "verdict": _verdict(found, summary.objective),
             "comparisons": tables.comparison_lines(task, found),
-            "metrics": tables.labels_table(scores, split) if isinstance(scores, MaskScores) else _metrics(task, found),
-            "figures": [] if isinstance(scores, MaskScores) else model_figures(pool, task, found),
+            "metrics": views.metrics_table(task, found),
+            "figures": views.model_figures(pool, task, found),
         }
+        config_figures += views.config_figures(found)
+
+    effort = summary.search
+    seconds = sum(epoch.seconds for record in records for epoch in record.epochs[record.shared_epochs :])
+    saved = 1 - effort.epochs_run / effort.epochs_without_stopping
+    kinds = dict.fromkeys(found.task_kind for found in summary.tasks.values())
+    published = [kind.views.published_table(pool, summary) for kind in kinds]
     return {
         "tasks": tasks,
         "effort": f"{effort.epochs_run} of {effort.epochs_without_stopping} epochs were trained, in "
         f"{duration(seconds)} of worker time. That is {saved:.0%} fewer than finishing every trial on its own.",
         "winners": tables.winners_table(summary),
-        "study_tables": tables.study_tables(summary),
-        "published": published_table(pool, summary),
+        "config_tables": tables.config_tables(summary),
+        "config_figures": config_figures,
+        "published": [table for table in published if table],
+        "pictures_title": ", ".join(kind.views.pictures_title for kind in kinds),
     }
 
 
 def _verdict(found: TaskSummary, objective: str) -> str:
-    comparison = found.comparisons.get("default")
-    if comparison is None:
+    if "default" not in found.comparisons:
         return "There is no finished default config to compare it with."
-    split, gap = ("test", comparison.test) if comparison.test else ("tuning", comparison.tuning)
+    split, gap = tables.reported_difference(found.comparisons["default"])
     if gap.interval == [0, 0]:
         return "Nothing did better than the default config."
-    outcome = "ties with" if gap.tied else "beats" if direction(objective) * gap.difference > 0 else "loses to"
-    return f"It {outcome} the default config on the {split} split: {tables.difference(gap).removesuffix(', a tie')}."
+    if gap.tied:
+        outcome = "ties with"
+    elif direction(objective) * gap.difference > 0:
+        outcome = "beats"
+    else:
+        outcome = "loses to"
+    return f"It {outcome} the default config on the {split} split: {tables.difference(gap)}."
 
 
-def _metrics(task: str, found: TaskSummary) -> Table:
-    rows = [[name, *(tables.score(s, name) for s in (found.tuning, found.corrected, found.test))] for name in METRICS]
-    return Table(f"metrics-{task}", "Every metric", ["metric", "tuning (optimistic)", "corrected", "test"], rows)
-
-
-def _leaders(records: Sequence[Record], varied: Sequence[str]) -> Table:
-    best = sorted(winners(records).values(), key=lambda record: record.cell.name)
-    rows = [[r.cell.task, r.cell.plane, assignments(r.label(varied)), tables.number(r.best().score)] for r in best]
+def _leaders_table(records: Sequence[Record], varied: Sequence[str]) -> Table:
+    rows = []
+    for record in sorted(winners(records).values(), key=lambda record: record.cell.name):
+        config = assignments(record.label(varied))
+        rows.append([record.cell.task, record.cell.plane, config, tables.number(record.best().score)])
     return Table("leaders", "Best so far", ["task", "plane", "config", "tuning (optimistic)"], rows)
 
 
-def _trials(records: Sequence[Record], varied: Sequence[str]) -> Table:
-    """As in trials.csv, but with the outcome before the settings, where it is seen without scrolling."""
+def _trials_table(records: Sequence[Record], varied: Sequence[str]) -> Table:
+    """Return trials.csv's table, but with the outcome before the settings, where it is seen without scrolling."""
     header, rows = trials_table(records, varied)
-    shown = [name for name in header if name != "error" or any(record.error for record in records)]
-    shown.sort(key=lambda name: name in varied)
-    return Table("trials", "Trials", shown, [[_cell(row[header.index(name)]) for name in shown] for row in rows])
+    shown = sorted(header, key=lambda name: name in varied)
+    if not any(record.error for record in records):
+        shown.remove("error")
+    return Table("trials", "Trials", shown, [[_as_text(row[header.index(name)]) for name in shown] for row in rows])
 
 
-def _cell(value: object) -> str:
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else typed(value)
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:.4g}" if isinstance(value, float) else typed(value)
 
 
 def _csv_uri(table: Table) -> str:

@@ -1,16 +1,21 @@
-"""What a run is about to do."""
+"""What a run is about to do, on the terminal."""
 
 from pathlib import Path
 
-import numpy as np
-
-from kneetune.data.splits import patients
+from kneetune.data.groups import patients
 from kneetune.report.console import counted, duration, say
 from kneetune.search.config.parse import Tree, assignments
 from kneetune.search.config.schema import MAX_SAMPLED
 from kneetune.search.execution.resources import Share
+from kneetune.search.planning.base import OF_THE_BACKBONE
 from kneetune.search.planning.cost import Clock, planned_epochs
+from kneetune.search.planning.identity import split_notes
 from kneetune.search.planning.plan import Plan
+from kneetune.trainables.settings import Settings
+
+Line = tuple[str, str]  # a title, and a text
+# A recipe's line has these, and whatever else differs from its default.
+ALWAYS_SHOWN = {"backbone", "pretrained", "unet_depth", "image_size", "batch_size", "epochs", "optimizer", "lr"}
 
 
 def show_demo(shrunk: Tree) -> None:
@@ -19,63 +24,81 @@ def show_demo(shrunk: Tree) -> None:
 
 
 def show_plan(plan: Plan, share: Share, clock: Clock | None, folder: Path, disk: int) -> None:
-    config, cohort = plan.config, plan.cohort
-    names, folds = cohort.splits.names, cohort.splits.folds
-    parts = [f"{(names == name).sum()} {name}" for name in ("train", "tuning", "test") if name in names]
-    if folds > 1:
-        why = ", as one tuning split would be too small; folds=1 overrides" * (config.folds is None)
-        parts[0] = f"{(names == 'tuning').sum()} in {folds} folds{why}"
-    lines = [("Data", f"{cohort.exams.path}: {len(cohort.exams)} exams ({'; '.join(parts)})")]
-    if not any(patients(cohort.exams, cohort.survey)):
-        lines.append(("", "No patients are named, so the split is by exam. A manifest takes a 'patient' column."))
-    for task, labels in zip(cohort.tasks, cohort.exams.labels(cohort.tasks).T, strict=True):
-        missing = f", {np.isnan(labels).sum()} without a label" * bool(np.isnan(labels).any())
-        lines.append(("Task", f"{task}: {(labels == 1).sum()} positive, {(labels == 0).sum()} negative{missing}"))
-    if cohort.masks:
-        lines.append(("Labels", ", ".join(cohort.masks.labels)))
-    if config.roi.labels:
-        finder = config.roi.segmenter or "each exam's mask"
-        lines.append(
-            ("Region", f"exams are cropped round the labels {', '.join(config.roi.labels)}, found by {finder}")
-        )
-    if config.base:
-        lines.append(
-            ("Base", f"{config.base}: each cell's winner there is its default config here, on the same splits")
-        )
-    lines += [("Recipe", f"{', '.join(planes)}: {recipe}") for recipe, planes in _recipes(plan).items()]
-    lines.append(("Search", _search(plan)))
-    gpus = f" and {share.gpus:g} GPU" * bool(share.gpus)
-    lines.append(("Workers", f"{share.slots} at a time, each with {share.cpus} CPU{gpus}"))
-    epochs = sum(planned_epochs(plan, cell) for cell in plan.cells)
-    cost = [f"about {epochs} epochs"] * (plan.sampled != MAX_SAMPLED)
-    if clock:
-        whole = clock.search() == config.budget
-        cost.append("the whole budget" if whole else f"about {duration(clock.search())} of training, from timed steps")
-    lines.append(("Cost", "; ".join([*cost, f"memory up to about {plan.trial_memory / 1e9:.2g} GB a trial"])))
-    lines.append(("Folder", f"{folder} (up to about {disk / 1e9:.2g} GB of disk)"))
+    lines = [
+        *_data_lines(plan),
+        *_recipe_lines(plan),
+        ("Search", _search(plan)),
+        ("Workers", _workers(share)),
+        ("Cost", _cost(plan, clock)),
+        ("Folder", f"{folder} (up to about {disk / 1e9:.2g} GB of disk)"),
+    ]
     for title, text in lines:
         say(f"{title:8}{text}")
 
 
-def _recipes(plan: Plan) -> dict[str, dict[str, None]]:
-    """Each recipe that is held fixed, with the planes that have it."""
-    always = {"backbone", "pretrained", "unet_depth", "image_size", "batch_size", "epochs", "lr"}
-    recipes: dict[str, dict[str, None]] = {}
+def _data_lines(plan: Plan) -> list[Line]:
+    config, cohort = plan.config, plan.cohort
+    names, folds = cohort.splits.names, cohort.splits.folds
+    counts = {split: f"{(names == split).sum()} {split}" for split in ("train", "tuning", "test") if split in names}
+    if folds > 1:
+        counts["tuning"] = f"{(names == 'tuning').sum()} in {folds} folds"
+        if config.folds is None:
+            counts["tuning"] += ", as one tuning split would be too small; folds=1 overrides"
+    lines = [("Data", f"{cohort.exams.path}: {len(cohort.exams)} exams ({'; '.join(counts.values())})")]
+    if not any(patients(cohort.exams, cohort.survey)):
+        lines.append(("", "No patients are named, so the split is by exam. A manifest takes a 'patient' column."))
+    lines += [("", note) for note in split_notes(cohort)]
+    lines += cohort.target_lines()
+    if config.roi.labels:
+        labels, finder = ", ".join(config.roi.labels), config.roi.segmenter or "each exam's mask"
+        lines.append(("Region", f"exams are cropped round the labels {labels}, found by {finder}"))
+    if config.base:
+        lines.append(("Base", f"{config.base}: each cell's winner there is its default config here, on its splits"))
+    return lines
+
+
+def _recipe_lines(plan: Plan) -> list[Line]:
+    """Return a line for each recipe that is held fixed, with the planes that have it."""
+    planes_by_recipe: dict[str, list[str]] = {}
     for cell, part in plan.cells.items():
-        if cell in plan.cohort.cells or not recipes:  # a joined cell has the same
-            shown = (always | part.default.model_dump(exclude_defaults=True).keys()) - part.default.idle()
-            recipe = assignments(part.default.model_dump(include=shown - set(part.space.names)))
-            recipes.setdefault(recipe, {})[cell.plane] = None
-    return recipes
+        if cell not in plan.cohort.cells and planes_by_recipe:
+            continue  # a joined cell has the recipe of those that it joins
+        changed = part.default.model_dump(exclude_defaults=True).keys() - OF_THE_BACKBONE
+        shown = (ALWAYS_SHOWN | changed) - part.default.idle() - set(part.space.names)
+        planes_by_recipe.setdefault(assignments(part.default.model_dump(include=shown)), []).append(cell.plane)
+    lines = [("Recipe", f"{', '.join(dict.fromkeys(planes))}: {recipe}") for recipe, planes in planes_by_recipe.items()]
+    if plan.defaults != Settings().model_dump():
+        lines.append(("", "This run keeps the defaults that it was started with. A new folder takes today's."))
+    return lines
 
 
 def _search(plan: Plan) -> str:
-    config, cells = plan.config, counted(len(plan.cells), "cell")
+    cells, varied = counted(len(plan.cells), "cell"), ", ".join(plan.config.vary)
     if plan.sampled:
-        count = "as many trials as fit the budget" if plan.sampled == MAX_SAMPLED else counted(plan.sampled, "trial")
-        what = f"{count} in {'each of ' * (len(plan.cells) > 1)}{cells}, sampled by TPE over {', '.join(config.vary)}"
+        trials = "as many trials as fit the budget" if plan.sampled == MAX_SAMPLED else counted(plan.sampled, "trial")
+        where = f"each of {cells}" if len(plan.cells) > 1 else cells
+        parts = [f"{trials} in {where}, sampled by TPE over {varied}"]
     else:
-        what = f"{counted(plan.count, 'trial')} in {cells} (varying {', '.join(config.vary) or 'nothing'})"
+        parts = [f"{counted(plan.count, 'trial')} in {cells} (varying {varied or 'nothing'})"]
     rungs = sorted({rung for part in plan.cells.values() for rung in part.ladder.rungs})
-    stopping = f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping"
-    return f"{what}; {stopping}" + "; epochs are fitted to the budget" * bool(plan.fitted_epochs)
+    parts.append(f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping")
+    if plan.fitted_epochs:
+        parts.append("epochs are fitted to the budget")
+    return "; ".join(parts)
+
+
+def _workers(share: Share) -> str:
+    text = f"{share.slots} at a time, each with {share.cpus} CPU"
+    return f"{text} and {share.gpus:g} GPU" if share.gpus else text
+
+
+def _cost(plan: Plan, clock: Clock | None) -> str:
+    parts = []
+    if plan.sampled != MAX_SAMPLED:  # or else the budget alone says how much is trained
+        parts.append(f"about {sum(planned_epochs(plan, cell) for cell in plan.cells)} epochs")
+    if clock and clock.search() == plan.config.budget:
+        parts.append("the whole budget")
+    elif clock:
+        parts.append(f"about {duration(clock.search())} of training, from timed steps")
+    parts.append(f"memory up to about {plan.trial_memory / 1e9:.2g} GB a trial")
+    return "; ".join(parts)

@@ -1,147 +1,147 @@
-"""Pictures of the search itself. They need only the trials' records, so an unfinished run has them too."""
+"""Figures of the search itself. They need only the trials' records, so an unfinished run has them too."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
 from kneetune.report.figure import GREY, Figure, Trace, colour, figure
 from kneetune.runs.record import Record, ranked
 from kneetune.search.config.parse import assignments, typed
 from kneetune.search.config.space import Space
-from kneetune.search.selection.schema import Summary
-from kneetune.trainables.settings import Cell
 
-LEGEND = 8  # configs: more than this cannot be told apart by colour
-MAX_CURVES = 300  # a cell
+MOST_COLOURS = 8  # more configs than this cannot be told apart by colour
+LONGEST_LEGEND = 60  # characters of a config's name
+MAX_CURVES = 300  # in a cell's figure
+LOG_AXIS_RATIO = 30  # values that span this factor or more get a logarithmic axis
+Key = TypeVar("Key", bound=Hashable)
 
 
 def study_figures(records: Sequence[Record], space: Space, varied: Sequence[str]) -> list[Figure]:
-    """The study's own picture: each trial's score against what was varied."""
+    """Draw each trial's score against what was varied, task by task."""
     figures = []
-    for task, trials in _grouped([record for record in records if record.eligible], lambda r: r.cell.task).items():
+    eligible = [record for record in records if record.eligible]
+    for task, trials in _grouped(eligible, lambda record: record.cell.task).items():
         if len(trials) == 1:
             continue
         names = list(dict.fromkeys(name for record in trials for name in record.label(varied)))
-        if any(record.number is not None for record in trials):
+        sampled = any(record.number is not None for record in trials)
+        if sampled:
             figures += [_history(task, trials, varied), *_importances(space, trials)]
         elif len(names) == 1:
-            figures.append(_against(task, trials, names[0], space))
-        elif names and not trials[0].settings.segments:
-            figures.append(_by_config(task, trials, varied))
-    return figures
-
-
-def mask_figures(summary: Summary) -> list[Figure]:
-    """A segmentation grid: the last thing varied across, and the others down."""
-    figures = []
-    for found in (found for found in summary.tasks.values() if found.table and found.threshold is None):
-        *down, across = dict.fromkeys(name for row in found.table for name in row.choices) or [""]
-        split = "test" if found.test else "tuning"
-        for metric, unit in (("dice", "Dice"), ("assd", "Surface distance (mm)")) if down else ():
-            values = [getattr(getattr(row, split), metric) for row in found.table]
-            good = sorted(values, reverse=metric == "dice")
-            ends = sorted([good[0], good[len(good) * 2 // 3]])  # failures would flatten the scale
-            trace = {
-                "type": "heatmap",
-                "x": [typed(row.choices.get(across)).replace("_", " ") for row in found.table],
-                "y": [_short({k: v for k, v in row.choices.items() if k in down}) for row in found.table],
-                "z": values,
-                "zmin": ends[0],
-                "zmax": ends[1],
-                "colorscale": [[0, "#f3f6f9"], [1, "#4a9bd1"]],
-                "reversescale": metric != "dice",
-                "showscale": False,
-                "texttemplate": "%{z:.3~r}",
-            }
-            axes = {"xaxis": {"type": "category"}, "yaxis": {"type": "category", "autorange": "reversed"}}
-            figures.append(figure(f"{unit} on the {split} split, mean of the labels", [trace], across, "", **axes))
+            figures.append(_score_against(names[0], task, trials, space))
+        elif names:
+            figures += trials[0].cell.task_kind.views.grid_figures(task, trials, varied)
     return figures
 
 
 def curve_figures(records: Sequence[Record], varied: Sequence[str]) -> list[Figure]:
-    """Each cell's learning curves, with a cross where ASHA stopped a trial."""
-    figures = []
-    cells: dict[Cell, list[Record]] = _grouped([record for record in records if record.eligible], lambda r: r.cell)
-    for cell, trials in sorted(cells.items(), key=lambda item: item[0].name):
-        leaders, traces = ranked(trials)[:MAX_CURVES], []
-        configs = sorted(assignments(record.label(varied)) for record in trials)
-        few = len(trials) <= LEGEND and max(map(len, configs)) < 60
-        for record in reversed(leaders):
-            label, role = (
-                assignments(record.label(varied)),
-                "best" if record is leaders[0] else "default" * record.default,
-            )
-            shade = colour(configs.index(label)) if few else {"best": colour(0), "default": colour(1)}.get(role, GREY)
-            stops = [0] * (len(record.epochs) - 1) + [9 if record.status == "stopped" else 4]
-            traces.append(
-                {
-                    "x": [epoch.epoch for epoch in record.epochs],
-                    "y": [epoch.score for epoch in record.epochs],
-                    "mode": "lines+markers",
-                    "name": (label or role) if few else role,
-                    "hovertext": label,
-                    "showlegend": few or bool(role),
-                    "line": {"color": shade, "width": 2.5 if role else 1.2},
-                    "marker": {"size": stops, "symbol": "x" if record.status == "stopped" else "circle", "opacity": 1},
-                }
-            )
-        ticks = {"dtick": 1} if max(len(record.epochs) for record in trials) < 12 else {}
-        figures.append(figure(f"{cell.task}, {cell.plane}", traces, "epoch", _axis(trials), xaxis=ticks))
-    return figures
+    """Draw each cell's learning curves, with a cross where ASHA stopped a trial."""
+    eligible = [record for record in records if record.eligible]
+    return [_curves(trials, varied) for trials in _grouped(eligible, lambda record: record.cell).values()]
 
 
-def _against(task: str, trials: Sequence[Record], name: str, space: Space) -> Figure:
-    def value(record: Record) -> Any:
-        return record.varied([name])[name]
-
-    numeric = all(type(value(record)) in (int, float) for record in trials)
-    order = [typed(option) for option in space.tree.get(name, [])]
+def score_by_config(task: str, trials: Sequence[Record], varied: Sequence[str]) -> Figure:
+    """Draw a row for each config, with a marker for each plane."""
     traces = []
-    for index, (plane, own) in enumerate(_grouped(trials, lambda record: record.cell.plane).items()):
-        own.sort(key=value if numeric else lambda r: [*order, typed(value(r))].index(typed(value(r))))
-        trace = _markers(plane, own, index, [value(r) if numeric else typed(value(r)) for r in own])
-        if numeric or name == "depth":  # these have an order
-            trace |= {"mode": "lines+markers", "line": {"width": 1, "dash": "dot", "color": colour(index)}}
-        traces.append(trace)
-    values = [value(record) for record in trials]
-    axis: dict[str, Any] = {"type": "category", "categoryorder": "array", "categoryarray": order}
-    beside = {} if numeric else {"scattermode": "group", "scattergap": 0.7}  # so that equal scores all show
-    if numeric:
-        axis = {"type": "log" if min(values) > 0 and max(values) >= 30 * min(values) else "linear"}
-    return figure(f"{task}: score by {name}", traces, name, _axis(trials), xaxis=axis, **beside)
-
-
-def _by_config(task: str, trials: Sequence[Record], varied: Sequence[str]) -> Figure:
-    traces = []
-    for index, (plane, own) in enumerate(_grouped(trials, lambda record: record.cell.plane).items()):
-        trace = _markers(plane, own, index, [" ".join(map(typed, record.label(varied).values())) for record in own])
+    for index, (plane, own) in enumerate(_by_plane(trials).items()):
+        configs = [" ".join(map(typed, record.label(varied).values())) for record in own]
+        trace = _markers(plane, own, index, configs)
         traces.append(trace | {"x": trace["y"], "y": trace["x"]})
     axis = {"type": "category", "categoryorder": "category descending"}
-    return figure(f"{task}: score by config", traces, _axis(trials), "", yaxis=axis)
+    return figure(f"{task}: score by config", traces, _score_axis(trials), "", yaxis=axis)
+
+
+def _curves(trials: Sequence[Record], varied: Sequence[str]) -> Figure:
+    """Give each config a colour if there are few, and otherwise only the best and the default."""
+    leaders = ranked(trials)[:MAX_CURVES]
+    configs = sorted(assignments(record.label(varied)) for record in trials)
+    few = len(configs) <= MOST_COLOURS and max(map(len, configs)) < LONGEST_LEGEND
+    traces = []
+    for record in reversed(leaders):  # so that the best is drawn on top
+        config = assignments(record.label(varied))
+        if record is leaders[0]:
+            role, role_colour = "best", colour(0)
+        elif record.default:
+            role, role_colour = "default", colour(1)
+        else:
+            role, role_colour = "", GREY
+        stopped = record.status == "stopped"
+        marker_sizes = [0] * len(record.epochs)
+        marker_sizes[-1] = 9 if stopped else 4
+        traces.append(
+            {
+                "x": [epoch.epoch for epoch in record.epochs],
+                "y": [epoch.score for epoch in record.epochs],
+                "mode": "lines+markers",
+                "name": config if few and config else role,
+                "hovertext": config,
+                "showlegend": few or bool(role),
+                "line": {"color": colour(configs.index(config)) if few else role_colour, "width": 2.5 if role else 1.2},
+                "marker": {"size": marker_sizes, "symbol": "x" if stopped else "circle", "opacity": 1},
+            }
+        )
+    whole_ticks = {"dtick": 1} if max(len(record.epochs) for record in trials) < 12 else {}
+    cell = trials[0].cell
+    return figure(f"{cell.task}, {cell.plane}", traces, "epoch", _score_axis(trials), xaxis=whole_ticks)
+
+
+def _score_against(name: str, task: str, trials: Sequence[Record], space: Space) -> Figure:
+    """Draw a grid that varies one name. Values that have an order are joined by a line."""
+    values = {record.key: record.varied([name])[name] for record in trials}
+    numeric = all(type(value) in (int, float) for value in values.values())
+    categories = [typed(option) for option in space.tree.get(name, [])]
+
+    def position(record: Record) -> Any:
+        return values[record.key] if numeric else typed(values[record.key])
+
+    def order(record: Record) -> float:
+        if numeric:
+            return position(record)
+        return categories.index(position(record)) if position(record) in categories else len(categories)
+
+    traces = []
+    for index, (plane, own) in enumerate(_by_plane(trials).items()):
+        own.sort(key=order)
+        trace = _markers(plane, own, index, [position(record) for record in own])
+        if numeric or name == "depth":
+            trace |= {"mode": "lines+markers", "line": {"width": 1, "dash": "dot", "color": colour(index)}}
+        traces.append(trace)
+
+    layout: dict[str, Any]
+    if numeric:
+        lowest, highest = min(values.values()), max(values.values())
+        layout = {"xaxis": {"type": "log" if lowest > 0 and highest >= LOG_AXIS_RATIO * lowest else "linear"}}
+    else:  # the planes' markers stand side by side, so that equal scores all show
+        axis = {"type": "category", "categoryorder": "array", "categoryarray": categories}
+        layout = {"xaxis": axis, "scattermode": "group", "scattergap": 0.7}
+    return figure(f"{task}: score by {name}", traces, name, _score_axis(trials), **layout)
 
 
 def _history(task: str, trials: Sequence[Record], varied: Sequence[str]) -> Figure:
-    traces = [
-        _markers(plane, own, index, [record.number for record in own]) | {"hovertext": [r.name(varied) for r in own]}
-        for index, (plane, own) in enumerate(_grouped(trials, lambda record: record.cell.plane).items())
-    ]
-    return figure(f"{task}: trials in the order they were sampled", traces, "trial (0 is the default)", _axis(trials))
+    traces = []
+    for index, (plane, own) in enumerate(_by_plane(trials).items()):
+        trace = _markers(plane, own, index, [record.number for record in own])
+        traces.append(trace | {"hovertext": [record.name(varied) for record in own]})
+    title = f"{task}: trials in the order they were sampled"
+    return figure(title, traces, "trial (0 is the default)", _score_axis(trials))
 
 
 def _importances(space: Space, trials: Sequence[Record]) -> list[Figure]:
     from kneetune.search.scheduling.importance import importances  # a grid's page does not wait for Optuna's import
 
-    found = {plane: importances(space, own) for plane, own in _grouped(trials, lambda r: r.cell.plane).items()}
-    traces = [
-        {"type": "bar", "orientation": "h", "name": plane, "x": list(shares.values()), "y": list(shares)}
-        for plane, shares in found.items()
-        if shares
-    ]
+    traces = []
+    for plane, own in _by_plane(trials).items():
+        shares = importances(space, own)
+        if shares:
+            traces.append({"type": "bar", "orientation": "h", "name": plane, "x": [*shares.values()], "y": [*shares]})
+    if not traces:
+        return []
     title = f"{trials[0].cell.task}: Optuna's importances, from {len(trials)} trials"
-    return [figure(title, traces, "share", "", yaxis={"dtick": 1})] if traces else []
+    return [figure(title, traces, "share", "", yaxis={"dtick": 1})]
 
 
 def _markers(name: str, trials: Sequence[Record], index: int, x: Sequence[Any]) -> Trace:
+    """Return a marker for each trial's best score. One that did not finish is hollow."""
     return {
         "x": list(x),
         "y": [record.best().score for record in trials],
@@ -156,17 +156,16 @@ def _markers(name: str, trials: Sequence[Record], index: int, x: Sequence[Any]) 
     }
 
 
-def _short(choices: dict[str, Any]) -> str:
-    """`loss=dice boundary=true` is `dice + boundary`."""
-    parts = (name if value is True else typed(value) for name, value in choices.items() if value is not False)
-    return " + ".join(parts).replace("_", " ") or "plain"
-
-
-def _axis(trials: Sequence[Record]) -> str:
+def _score_axis(trials: Sequence[Record]) -> str:
     return f"tuning {trials[0].objective}"
 
 
-def _grouped(records: Sequence[Record], key: Any) -> dict[Any, list[Record]]:
+def _by_plane(records: Sequence[Record]) -> dict[str, list[Record]]:
+    return _grouped(records, lambda record: record.cell.plane)
+
+
+def _grouped(records: Sequence[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
+    """Group records, in the order of their cells' names."""
     groups = defaultdict(list)
     for record in sorted(records, key=lambda record: record.cell.name):
         groups[key(record)].append(record)

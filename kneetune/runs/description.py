@@ -9,25 +9,31 @@ import yaml
 from pydantic import Field
 
 from kneetune.data.survey import Geometry
-from kneetune.errors import UserError
+from kneetune.errors import DamagedFile, UserError
 from kneetune.kinds import Metric
-from kneetune.outputs import write_yaml
-from kneetune.search.config.parse import validate
+from kneetune.outputs import first_line, write_yaml
+from kneetune.runs import layout
+from kneetune.runs.migration import upgrade_description
 from kneetune.search.config.schema import Fractions, Paper, Protocol, Region
 from kneetune.strict import Strict
+from kneetune.trainables.settings import Settings
 
-VERSION = 1
-MARK = "A kneetune run."
+VERSION = 2  # of the format of run folders and exports
+MARK = "A kneetune run."  # the file's first line
+REMEDY = "restore it from a copy, or start the search afresh in another folder"
 LIBRARIES = ("kneetune", "ray", "optuna", "torch", "timm", "albumentations", "numpy")
 
 
 class Data(Strict):
+    """What a run knows of its data without reading it again."""
+
     fingerprint: str
     planes: dict[str, str]  # a digest of each plane's images
     geometry: dict[str, Geometry]  # of the exams outside the test split
     split_by: str  # "patient" or "exam"
     labels: dict[str, int] = Field({})  # for segmentation: each label's value in a mask
     volumes: list[list[str]] = Field([])  # the planes that are cut from one volume
+    notes: list[str] = Field([])  # on how its splits came about, for the reader of its scores
 
 
 class Procedure(Strict):
@@ -43,7 +49,7 @@ class Procedure(Strict):
     seed: int
     mask_axes: str | None = None
     mask_values: list[int] | None = None
-    roi: Region = Region()  # its segmenter is named by a digest
+    roi: Region = Region()  # its segmenter is named by its id
 
 
 class Description(Strict):
@@ -57,31 +63,40 @@ class Description(Strict):
     procedure: Procedure
     data: Data
     identity: dict[str, Any]  # a start with any other value is another run
+    # Each setting's default at the run's first start. The run keeps these, so that a default may improve.
+    defaults: dict[str, Any] = Field(default_factory=lambda: Settings().model_dump())
     config: dict[str, Any]  # as resolved at the latest start
     versions: dict[str, str]
 
 
 def read_description(file: Path) -> Description:
     try:
-        content = yaml.safe_load(file.read_bytes())
-    except yaml.YAMLError as error:
-        raise UserError(f"{file}: is damaged ({error})") from error
-    if isinstance(content, dict) and content.get("version", VERSION) != VERSION:
-        raise UserError(f"{file}: has format version {content['version']}; upgrade kneetune to read it")
-    return validate(Description, content, where=f"{file}: ")
+        content = upgrade_description(yaml.safe_load(file.read_bytes()))
+        if content["version"] > VERSION:
+            raise UserError(f"{file}: has format version {content['version']}; upgrade kneetune to read it")
+        del content["complete"]
+        return Description.model_validate(content)
+    except (FileNotFoundError, yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise DamagedFile(file, REMEDY) from error
 
 
 def write_description(file: Path, description: Description) -> None:
-    demo = "\nDEMO: generated phantoms, which prove no accuracy." if description.demo else ""
-    write_yaml(file, description.model_dump(mode="json"), f"{MARK}{demo}", public=True)
+    comment = MARK
+    if description.demo:
+        comment += "\nDEMO: generated phantoms, which prove no accuracy."
+    # YAML that was cut short may still parse, so a last key shows that it is whole.
+    write_yaml(file, description.model_dump(mode="json") | {"complete": True}, comment, public=True)
 
 
 def is_marked(file: Path) -> bool:
     """Tell whether this file is the description of a run, by the mark that kneetune puts on its first line."""
-    if not file.is_file():
-        return False
-    with file.open("rb") as opened:
-        return opened.readline(100).rstrip() == f"# {MARK}".encode()
+    return first_line(file) == f"# {MARK}"
+
+
+def refuse_run_folder(out: Path) -> None:
+    """Refuse a run's folder as another command's `out`, since the run would replace the summary that it writes."""
+    if is_marked(out / layout.CONFIG):
+        raise UserError(f"out: {out} is a run's folder, by its {layout.CONFIG}; choose another")
 
 
 def library_versions() -> dict[str, str]:

@@ -19,7 +19,7 @@ from kneetune.runs.description import Description, is_marked, read_description, 
 from kneetune.runs.mirror import Mirror
 from kneetune.runs.parquet import read_table, write_table
 from kneetune.runs.record import Record, read_record
-from kneetune.runs.storage import Place, Storage
+from kneetune.runs.storage import Storage
 from kneetune.trainables.results import WEIGHTS
 
 LOCK = ".lock"
@@ -179,9 +179,6 @@ class RunFolder:
         folder, storage = self._for_workers(checkpoint_folder(record))
         return Checkpoint(folder, storage, record.checksums, self.how_to_retrain(record))
 
-    def place(self, path: Path) -> Place:
-        return Place(*self._for_workers(str(path.relative_to(self.path))))
-
     def destination(self, record: Record) -> Destination:
         """Return where a worker is to put a trial's checkpoints."""
         return Destination(*self._for_workers(f"{layout.TRIALS}/{record.key}"))
@@ -234,14 +231,6 @@ class RunFolder:
             else:
                 columns[name] = rows[name]
         return pd.DataFrame(columns)
-
-    def split_outputs(self, split: str) -> dict[tuple[str, int], pd.DataFrame]:
-        """Like the tuning outputs, for the kept weights on the `test` or `train` split; by trial and epoch."""
-        file = self.path / f"{split}.parquet"
-        return dict(iter(pd.read_parquet(file).groupby(["trial", "epoch"]))) if file.exists() else {}
-
-    def write_split_outputs(self, split: str, table: pd.DataFrame) -> None:
-        write_table(self.path / f"{split}.parquet", table)
 
     def _trial(self, record: Record) -> Path:
         return self.path / layout.TRIALS / record.key

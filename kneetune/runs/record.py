@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from kneetune.errors import DamagedFile
 from kneetune.kinds import Metric, direction
+from kneetune.runs.migration import upgrade_record
 from kneetune.search.config.parse import assignments
 from kneetune.search.config.space import SETTINGS
 from kneetune.trainables.results import Epoch
@@ -18,11 +19,12 @@ Status = Literal["pending", "running", "paused", "finished", "stopped", "diverge
 
 
 class Record(BaseModel):
-    """`epochs` holds only those that a checkpoint has made safe."""
+    """One trial's settings and progress. `epochs` holds only those that a checkpoint has made safe."""
 
     model_config = ConfigDict(extra="forbid", ser_json_inf_nan="constants")
 
-    key: str
+    version: Literal[2] = 2
+    key: str  # the name of its folder. A resumed run knows a trial by its settings instead
     cell: Cell
     settings: Settings
     objective: Metric
@@ -41,6 +43,7 @@ class Record(BaseModel):
 
     @property
     def live(self) -> bool:
+        """Whether it may still train."""
         return self.status in ("pending", "running", "paused")
 
     @property
@@ -50,7 +53,13 @@ class Record(BaseModel):
 
     @property
     def scored_epochs(self) -> int:
-        return len(self.epochs) - (self.status == "diverged")
+        """How many of its epochs have a score. The epoch in which a trial diverged has none."""
+        return len(self.epochs) - 1 if self.status == "diverged" else len(self.epochs)
+
+    @property
+    def own_epochs(self) -> int:
+        """How many epochs were trained for this trial, and not copied from another."""
+        return len(self.epochs) - self.shared_epochs
 
     @property
     def eligible(self) -> bool:
@@ -58,48 +67,52 @@ class Record(BaseModel):
         return self.scored_epochs > 0 and self.status != "diverged"
 
     def varied(self, names: Sequence[str]) -> dict[str, Any]:
-        """Its value for each of these settings, or its option for each of these names."""
-        picked = self.label([])
+        """Return its value for each of these settings, or its option for each of these names."""
+        picked = self._picked()
         return {name: getattr(self.settings, name) if name in SETTINGS else picked.get(name) for name in names}
 
     def label(self, names: Sequence[str]) -> dict[str, Any]:
-        """The least that tells it from its rivals: its choices, or where it records none, its varied `names`."""
-        return {path.rpartition(".")[2]: value for path, value in self.choices.items()} or (
-            self.varied([name for name in names if name in SETTINGS]) if names else {}
-        )
+        """Return the least that tells it from its rivals: its choices, or where it has none, its varied settings."""
+        return self._picked() or self.varied([name for name in names if name in SETTINGS])
 
     def name(self, varied: Sequence[str]) -> str:
+        """Return its name for people, such as `acl axial augment_p=0.5`."""
         return f"{self.cell.task} {self.cell.plane} {assignments(self.label(varied))}".strip()
 
     def best(self, through: int | None = None) -> Epoch:
-        """The best epoch so far, or up to a given one."""
+        """Return the best epoch so far, or up to a given one."""
         sign = direction(self.objective)
         return max(self.epochs[: through or self.scored_epochs], key=lambda epoch: epoch.merit(sign))
 
     def merit(self, through: int | None = None) -> tuple[float, float]:
+        """Return what trials are sorted by: more is better."""
         return self.best(through).merit(direction(self.objective))
+
+    def _picked(self) -> dict[str, Any]:
+        return {path.rpartition(".")[2]: value for path, value in self.choices.items()}
 
 
 def read_record(file: Path) -> Record:
     """Read a trial's `record.json`."""
+    return parse_record(file.read_bytes() if file.is_file() else b"", file)
+
+
+def parse_record(content: bytes, file: object) -> Record:
+    """Parse a trial's `record.json`. `file` is where it came from, for an error to name."""
     try:
-        return Record.model_validate(json.loads(file.read_bytes()))
-    except (FileNotFoundError, ValueError) as error:
+        return Record.model_validate(upgrade_record(json.loads(content)))
+    except (KeyError, TypeError, ValueError) as error:
         raise DamagedFile(file, "delete its folder to train that trial again") from error
 
 
 def ranked(records: Iterable[Record]) -> list[Record]:
-    """Best first."""
+    """Sort trials with the best first."""
     return sorted(records, key=lambda record: (record.merit(), record.key), reverse=True)
 
 
 def winners(records: Iterable[Record]) -> dict[Cell, Record]:
-    """Each cell's best trial among those whose weights are kept."""
-    return {record.cell: record for record in reversed(ranked(r for r in records if r.eligible and r.checkpoint))}
-
-
-def scored_as(records: Sequence[Record]) -> tuple[str, int]:
-    """The `trial` and `epoch` under which kept weights' outputs are saved: one trial's, or several fused."""
-    if len(records) == 1:
-        return records[0].key, records[0].best().epoch
-    return "+".join(sorted(f"{record.key}@{record.best().epoch}" for record in records)), 0
+    """Return each cell's best trial among those whose weights are kept."""
+    best: dict[Cell, Record] = {}
+    for record in ranked(record for record in records if record.eligible and record.checkpoint):
+        best.setdefault(record.cell, record)
+    return best

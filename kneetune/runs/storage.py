@@ -5,7 +5,6 @@ import json
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -214,20 +213,3 @@ def _s3_region() -> str | None:
     if not region and os.environ.get("AWS_ENDPOINT_URL"):
         return "us-east-1"
     return region
-
-
-@dataclass(frozen=True)
-class Place:
-    """A file or folder that a worker is to read: a name in storage, or else a path on its own machine."""
-
-    name: str
-    storage: Storage | None = None
-
-    @contextmanager
-    def local(self) -> Iterator[Path]:
-        if self.storage is None or self.storage.shared_folder:
-            yield Path(self.storage.address_of(self.name) if self.storage else self.name)
-            return
-        with tempfile.TemporaryDirectory(prefix="kneetune-") as folder:
-            self.storage.get(self.name, Path(folder) / "copy")
-            yield Path(folder) / "copy"

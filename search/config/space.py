@@ -13,15 +13,13 @@ from typing import Any
 
 from pydantic import Field
 
-from kneetune.data.framing import Framing
 from kneetune.errors import UserError, suggest
 from kneetune.search.config.parse import Tree, validate
 from kneetune.strict import Strict
-from kneetune.trainables.settings import Settings
+from kneetune.trainables.settings import Settings, listed_settings
 
 MAX_GRID = 10_000
 SETTINGS = Settings.model_fields.keys()
-LISTED_ONLY = {*Framing.model_fields, "sections", "unet_depth", "unet_width"}  # each value is prepared beforehand
 
 
 class Range(Strict):
@@ -179,7 +177,7 @@ def _values(key: str, given: Any, prefix: str) -> list[Any] | Tree:
         span = validate(Range, given, f"{prefix}{key}.")
         low, high = (Decimal(str(end)) for end in (span.low, span.high))
         if span.step is None:
-            if key in LISTED_ONLY:
+            if key in listed_settings():
                 raise UserError(f"{prefix}{key}: needs a list or a step, as each of its values is prepared beforehand")
             if not (low < high and (low > 0 or not span.log)):
                 raise UserError(f"{prefix}{key}: needs low < high, and with log: true, low above 0")

@@ -1,6 +1,8 @@
-"""`base=RUN`: a study that starts from an earlier run's winners, on that run's splits."""
+"""Starting from earlier recipes: the winners of `base=RUN`, on that run's splits, or those of an export."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from kneetune.data.exams import Exams
 from kneetune.errors import UserError
@@ -10,35 +12,45 @@ from kneetune.search.config.parse import validate
 from kneetune.search.config.schema import Config
 from kneetune.trainables.settings import Cell, Settings
 
+OF_THE_BACKBONE = {"pixel_mean", "pixel_deviation"}  # settings that are filled in from the backbone
 
-def inherit_splits(exams: Exams, config: Config) -> Exams:
-    """Exams that the base has seen keep their split, so none that it trained or chose on becomes a test exam."""
-    run = RunFolder(str(config.base))
-    procedure = run.description.procedure
+
+def inherit_splits(exams: Exams, base: RunFolder, config: Config) -> Exams:
+    """Give each exam that the base knew its split there, so that none that it trained or chose on is tested on."""
+    procedure = base.description.procedure
     if procedure.protocol != config.protocol:
-        raise UserError(f"protocol: {run.path} used '{procedure.protocol}', and its splits are inherited")
-    split = run.exams["split"]
-    if procedure.folds > 1:  # folds are dealt again, and the same way
+        raise UserError(f"protocol: {base.path} used '{procedure.protocol}', and its splits are inherited")
+    split = base.exams["split"]
+    if procedure.folds > 1:  # with folds, every exam outside the test split is listed as a tuning exam
         split = split.replace("tuning", "train")
     known = split.to_dict()
     return replace(exams, rows=[replace(exam, split=known.get(exam.id, exam.split)) for exam in exams.rows])
 
 
+def changed_recipe(recipe: Settings, changes: Mapping[str, Any], unfilled: Settings) -> dict[str, Any]:
+    """Lay changes over a recipe. For another backbone, what was filled in from the old one goes back to `unfilled`."""
+    values = recipe.model_dump()
+    if changes.get("backbone", recipe.backbone) != recipe.backbone:
+        values |= unfilled.model_dump(include=OF_THE_BACKBONE)
+    return values | dict(changes)
+
+
 def base_recipes(config: Config, cells: list[Cell]) -> dict[Cell, Settings]:
-    """Each cell's winner in the base, under the settings that were typed."""
-    run, typed = RunFolder(str(config.base)), config.base_overrides
-    best, recipes = winners(run.records()), {}
+    """Return each cell's winner in the base, under the settings that were typed."""
+    base, typed = RunFolder(str(config.base)), config.base_overrides
+    best = winners(base.records())
+    recipes = {}
     for cell in cells:
         if cell not in best:
-            have = ", ".join(sorted(other.name for other in best)) or "no cell"
-            raise UserError(f"base: {run.path} has no winner for {cell.name}; it has one for {have}")
-        values = best[cell].settings.model_dump() | typed["trial"] | typed["per_plane"].get(cell.plane, {})
-        recipes[cell] = validate(Settings, values, "trial.")
+            having_one = ", ".join(sorted(other.name for other in best)) or "no cell"
+            raise UserError(f"base: {base.path} has no winner for {cell.name}; it has one for {having_one}")
+        changes = typed["trial"] | typed["per_plane"].get(cell.plane, {})
+        recipes[cell] = validate(Settings, changed_recipe(best[cell].settings, changes, config.trial), "trial.")
     return recipes
 
 
 def base_weight_files(config: Config) -> list[str]:
-    """The files that the base's networks started from. Its records name them by their digests alone."""
+    """Return the files that the base's networks started from. Its records name them by their digests alone."""
     given = RunFolder(str(config.base)).description.config
     sections = [given["trial"], *given["per_plane"].values()]
     named = [*given.get("weights", {}).values(), *(section.get("pretrained") for section in sections)]

@@ -1,77 +1,150 @@
-"""The data of a run: its exams, checked and split, and the cells that will train on them."""
+"""A cohort is the data of a run: its exams, checked and split, and the cells that will train on them."""
 
+import statistics
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from kneetune.data.examine import examine
 from kneetune.data.exams import Exams
-from kneetune.data.masks import Masks
-from kneetune.data.phantom_volumes import demo_volumes
-from kneetune.data.phantoms import demo_folder
+from kneetune.data.framing import Framing
 from kneetune.data.readers import read_table
-from kneetune.data.splits import TEST, SplitRule, Splits
-from kneetune.data.survey import UNREADABLE, Facts, Survey, inspect_images
-from kneetune.errors import UserError, raise_if_any, suggest
-from kneetune.export.region import crop_to_region
-from kneetune.export.segmenter import SegmentationModel
-from kneetune.kinds.segmentation import MASK_TASK
+from kneetune.data.splits import TEST, SplitRule, Splits, keeps_to
+from kneetune.data.survey import Facts, Survey, fingerprint
+from kneetune.errors import UserError, suggest
+from kneetune.export.read import Export
+from kneetune.kinds import kind_trained_by
+from kneetune.runs.folder import RunFolder
+from kneetune.runs.seen import seen_marks
 from kneetune.search.config.schema import Config, DataKeys
 from kneetune.search.planning.base import inherit_splits
-from kneetune.trainables.settings import Cell
-from kneetune.trainables.tasks.segmentation.targets import MAX_LABELS
+from kneetune.trainables.settings import Cell, Settings
 
 
-@dataclass(frozen=True)
-class MaskSet:
-    exams: Exams  # with masks in place of images
-    survey: Survey
-    labels: dict[str, int]  # values by name, background aside
+@dataclass(frozen=True, kw_only=True)
+class Cohort(ABC):
+    """What planning knows of the data. Each kind of task has a subclass."""
 
-
-@dataclass(frozen=True)
-class Cohort:
     exams: Exams
     cells: list[Cell]
-    tasks: list[str]  # the binary ones
+    tasks: list[str]  # those that are columns of labels
     survey: Survey
     splits: Splits
-    masks: MaskSet | None = None
-    segmenter: SegmentationModel | None = None  # that finds the region of interest
+    rule: SplitRule
+    segmenter: Export | None = None  # finds the region of interest, where there is one
+
+    @staticmethod
+    @abstractmethod
+    def demo_data() -> Path:
+        """Return generated data to search where none is given."""
+
+    @classmethod
+    @abstractmethod
+    def examined(cls, config: Config, exams: Exams, cells: list[Cell] | None, rule: SplitRule) -> Self:
+        """Check and split the exams. With no `cells`, there is one for each task and plane of the config."""
+
+    @abstractmethod
+    def outputs(self, cell: Cell) -> int:
+        """Return the width of the last layer of a cell's network."""
+
+    @abstractmethod
+    def has_target(self, cell: Cell) -> np.ndarray:
+        """Return whether each exam has something for this cell to learn or to be scored on."""
+
+    @abstractmethod
+    def fill_in(self, settings: Settings, stacks: "Stacks") -> Settings:
+        """Fill in the size of the prepared images, where it is null, from a cell's stored ones."""
+
+    @abstractmethod
+    def target_lines(self) -> list[tuple[str, str]]:
+        """Return a title and a text for each line of the plan that says what will be learnt."""
+
+    def store_masks(self, cell: Cell, framing: Framing) -> str | None:
+        """Put a cell's masks in the cache, if it learns from any, and return their entry's name."""
+        return None
+
+    def recorded(self) -> dict[str, Any]:
+        """Return what a run's description must hold of this kind's targets."""
+        return {}
+
+    @property
+    def whole_survey(self) -> Survey:
+        """The survey of all that a trial reads."""
+        return self.survey
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.exams, self.tasks, self.whole_survey)
 
     def development(self, plane: str) -> list[Facts]:
-        """A plane's stacks outside the test split: all that a setting may be derived from."""
+        """Return a plane's stacks outside the test split. No setting may be derived from any others."""
         return [self.survey[plane][row] for row in np.flatnonzero(self.splits.fold != TEST)]
 
+    def seen_marks(self) -> frozenset[str]:
+        """Return the marks of the images that will train or tune its models, or did so for their recipes."""
+        own = {facts.mark for plane in self.survey for facts in self.development(plane)}
+        return self.rule.seen | (own - {""})
 
-def load_cohort(config: Config, cells: list[Cell] | None = None) -> Cohort:
-    """`cells` defaults to every task of the config with every plane."""
-    segments = config.trial.segments
-    demo = demo_volumes if segments else demo_folder
-    exams = read_table(config.data or demo(), positive_from=config.positive_from)
+    def objection_to(self, saved: pd.DataFrame) -> str | None:
+        """Return why it cannot take the splits in an earlier run's table of exams, or None if it can."""
+        if list(saved.index) != self.exams.ids:
+            return "its exams differ"
+        splits = _splits_in(saved)
+        if self.rule.folds not in (None, splits.folds):
+            return f"it has {splits.folds} fold(s)"
+        return keeps_to(splits, self.exams, self.splits.group, self.rule)
+
+    def with_splits_of(self, saved: pd.DataFrame) -> Self:
+        return replace(self, splits=replace(_splits_in(saved), kept_from_test=self.splits.kept_from_test))
+
+
+class Stacks:
+    """A cell's images outside the test split."""
+
+    def __init__(self, facts: Sequence[Facts]) -> None:
+        self.facts = facts
+        self.usual_size = statistics.median_low(max(stack.shape[1:]) for stack in facts)  # along the longer side
+
+    @cached_property
+    def spans(self) -> tuple[float, float] | None:
+        """The usual pixel's size and the widest image's, in millimetres. It is None unless every image says."""
+        pixels, widths = [], []
+        for stack in self.facts:
+            if not stack.spacing:
+                return None
+            pixels.append(min(stack.spacing[1:]))
+            widths.append(np.multiply(stack.shape[1:], stack.spacing[1:]).max())
+        return statistics.median_low(pixels), float(max(widths))
+
+
+def load_cohort(config: Config, retrained: Export | None = None) -> Cohort:
+    """Read, check and split a run's data. `retrained` is the export whose cells it is to train again, if any."""
+    kind = retrained.kind if retrained else kind_trained_by(config.trial.network)
+    exams = read_table(config.data or kind.cohort.demo_data(), positive_from=config.positive_from)
     exams.require(list(config.positive_from))
-    if config.base:
-        exams = inherit_splits(exams, config)
     known = list(dict.fromkeys([*exams.planes, *(config.planes or [])]))
-    for plane in config.per_plane.keys() - known:
-        raise UserError(f"per_plane.{plane}: the data has no such plane. {suggest(plane, known)}")
+    unknown = sorted(config.per_plane.keys() - known)
+    if unknown:
+        raise UserError(f"per_plane.{unknown[0]}: the data has no such plane. {suggest(unknown[0], known)}")
+
     rule = split_rule(config, tune_on_test=config.protocol == "paper" and not config.paper.test_split)
-    if segments:
-        return _segmentation(config, exams, [cell.plane for cell in cells] if cells else config.planes, rule)
-    cells = cells or _cells(config, exams)
-    tasks = sorted({task for cell in cells for task in cell.tasks})
-    planes = sorted({plane for cell in cells for plane in cell.planes})
-    segmenter = SegmentationModel(config.roi.segmenter) if config.roi.segmenter else None
-    if config.roi.labels:
-        masks = Masks(exams, planes, config.mask_axes, config.mask_values)
-        exams = crop_to_region(exams, planes, config.roi, segmenter, masks)
-    elif segmenter or config.roi.size:
-        raise UserError("roi.labels: is required with the other roi keys, as in roi.labels=[2,4]")
-    found = examine(exams, tasks, planes, rule)
-    raise_if_any(found.problems)
-    assert found.splits is not None
-    return Cohort(exams, cells, tasks, found.survey, found.splits, segmenter=segmenter)
+    if retrained:
+        # The exams that chose the recipes cannot test them. If they are not known, no test split is cut at all.
+        seen = retrained.seen_marks()
+        rule = replace(rule, seen=seen or frozenset(), cut_test=seen is not None)
+        return kind.cohort.examined(config, exams, [member.cell for member in retrained.members.values()], rule)
+    if config.base is None:
+        return kind.cohort.examined(config, exams, None, rule)
+
+    base = RunFolder(config.base)
+    rule = replace(rule, seen=seen_marks(base.exams) or frozenset())
+    cohort = kind.cohort.examined(config, inherit_splits(exams, base, config), None, rule)
+    return cohort if cohort.objection_to(base.exams) else cohort.with_splits_of(base.exams)
 
 
 def split_rule(keys: DataKeys, tune_on_test: bool = False) -> SplitRule:
@@ -79,63 +152,9 @@ def split_rule(keys: DataKeys, tune_on_test: bool = False) -> SplitRule:
 
 
 def parts(name: str, whole: Sequence[str]) -> tuple[str, ...]:
-    """The tasks or planes that `a+b` stands for."""
+    """Return the tasks or planes that `a+b` stands for. A name among the `whole` ones stands for itself."""
     return (name,) if name in whole else tuple(dict.fromkeys(name.split("+")))
 
 
-def _cells(config: Config, exams: Exams) -> list[Cell]:
-    tasks = exams.chosen_tasks(config.tasks)
-    if not tasks:
-        masked = "; space=segmentation trains on its masks" * any(exam.mask for exam in exams.rows)
-        raise_if_any([*exams.problems, f"{exams.path}: has no labels to train a classifier on{masked}"])
-    return [
-        Cell(tasks=parts(task, exams.tasks), planes=parts(plane, exams.planes), kind="binary")
-        for task in sorted(tasks)
-        for plane in sorted(config.planes or exams.planes)
-    ]
-
-
-def _segmentation(config: Config, exams: Exams, asked: Sequence[str] | None, rule: SplitRule) -> Cohort:
-    """Exams without a mask are left out. By default, so are planes that no mask lies on."""
-    if config.tasks not in (None, [MASK_TASK]) or config.roi.labels:
-        raise UserError(f"{'roi.labels' if config.roi.labels else 'tasks'}: does not apply to segmentation")
-    if not any(exam.mask for exam in exams.rows):
-        raise UserError(f"{exams.path}: has no masks to train a segmenter on; a manifest takes a 'mask' column")
-    exams = replace(exams, rows=[exam for exam in exams.rows if exam.mask])
-    planes = sorted(asked or exams.planes)
-    found = examine(exams, [], planes, rule)
-    raise_if_any(found.problems)
-    assert found.splits is not None
-    fold = found.splits.fold
-    if (fold >= 0).sum() == 0 or not (rule.tune_on_test or TEST in fold):
-        raise UserError(f"{exams.path}: {len(exams)} masks are too few to cut a tuning and a test split from")
-    masks = Masks(exams, planes, config.mask_axes, config.mask_values).as_exams()
-    surveys = {plane: inspect_images(masks, [plane]) for plane in planes}
-    fitting = [plane for plane, (survey, _) in surveys.items() if any(f is not UNREADABLE for f in survey[plane])]
-    planes = planes if asked or not fitting else fitting
-    raise_if_any(list(dict.fromkeys(problem for plane in planes for problem in surveys[plane][1])))
-    mask_set = MaskSet(masks, {plane: surveys[plane][0][plane] for plane in planes}, {})
-    mask_set.labels.update(_labels(mask_set, config.mask_values, fold))
-    cells = [Cell(tasks=(MASK_TASK,), planes=(plane,), kind="segmentation") for plane in planes]
-    return Cohort(exams, cells, [], {plane: found.survey[plane] for plane in planes}, found.splits, mask_set)
-
-
-def _labels(masks: MaskSet, declared: Sequence[int] | None, fold: np.ndarray) -> dict[str, int]:
-    """The declared labels, or else those outside the test split."""
-    path, names = masks.exams.path, masks.exams.mask_names or {}
-    held = [set(facts.values or ()) - {0} for facts in next(iter(masks.survey.values()))]
-    values = set(declared or names) - {0} or set().union(*(held[row] for row in np.flatnonzero(fold != TEST)))
-    if len(values) > MAX_LABELS:
-        raise UserError(f"{path}: its masks hold {len(values)} labels; the limit is {MAX_LABELS}")
-    raise_if_any(
-        [
-            f"{exam.mask}: holds the labels {sorted(own - values)}, which no mask outside the test split has"
-            for exam, own in zip(masks.exams.rows, held, strict=True)
-            if own - values
-        ]
-    )
-    for name, rows in (("tuning", fold >= 0), ("test", fold == TEST)):
-        if rows.any() and not any(held[row] for row in np.flatnonzero(rows)):
-            raise UserError(f"{path}: every mask of the {name} split is empty")
-    named = {names.get(value, str(value)): value for value in sorted(values)}
-    return named if len(named) == len(values) else {str(value): value for value in sorted(values)}
+def _splits_in(saved: pd.DataFrame) -> Splits:
+    return Splits(saved["fold"].to_numpy(), saved["group"].to_numpy())

@@ -1,38 +1,98 @@
 """A plan, as its run folder describes it."""
 
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from kneetune.data.splits import patients
-from kneetune.data.survey import Geometry, content_digest, fingerprint
+from kneetune.data.groups import patients
+from kneetune.data.splits import TEST
+from kneetune.data.survey import Geometry, content_digest
 from kneetune.files import digest
 from kneetune.runs.description import Data, Description, Procedure, library_versions
 from kneetune.runs.folder import LABEL
+from kneetune.runs.seen import note_seen
 from kneetune.search.config.parse import flatten
+from kneetune.search.config.schema import Config
 from kneetune.search.config.space import SETTINGS, Point, Space
 from kneetune.search.planning.cohort import Cohort
 from kneetune.search.planning.plan import Plan
 
+RUNS = "runs"  # the folder that holds a run whose `out` is not given
+
 
 def describe(plan: Plan) -> Description:
     config, cohort = plan.config, plan.cohort
+    roi = config.roi.model_copy(update={"segmenter": cohort.segmenter.id if cohort.segmenter else None})
     given = {key: getattr(config, key) for key in Procedure.model_fields}
-    roi = config.roi.model_copy(update={"segmenter": cohort.segmenter and cohort.segmenter.digest})
     procedure = Procedure.model_validate(given | {"folds": cohort.splits.folds, "roi": roi})
-    masks = {f"{plane} mask": stacks for plane, stacks in cohort.masks.survey.items()} if cohort.masks else {}
-    surveyed = cohort.survey | masks
     data = Data(
-        fingerprint=fingerprint(cohort.exams, cohort.tasks, surveyed),
-        planes={plane: content_digest(stacks) for plane, stacks in surveyed.items()},
+        fingerprint=cohort.fingerprint,
+        planes={plane: content_digest(stacks) for plane, stacks in cohort.whole_survey.items()},
         geometry={plane: Geometry.of(cohort.development(plane)) for plane in cohort.survey},
         split_by="patient" if any(patients(cohort.exams, cohort.survey)) else "exam",
-        labels=cohort.masks.labels if cohort.masks else {},
-        volumes=_volumes(cohort) if cohort.masks else [],
+        notes=split_notes(cohort),
+        **cohort.recorded(),
     )
-    # The budget, the resources and the varied values are left out, so that raising them extends the run.
+    return Description(
+        demo=cohort.exams.demo,
+        space=config.space,
+        retrained=plan.retraining,
+        varied=Space(config.vary).names,
+        compare=config.compare,
+        procedure=procedure,
+        data=data,
+        identity=_identity(plan, procedure, data),
+        defaults=plan.defaults,
+        config=_with_absolute_paths(config),
+        versions=library_versions(),
+    )
+
+
+def default_folder(description: Description) -> str:
+    return f"{RUNS}/{folder_prefix(description.space, description.demo)}{digest(description.identity)[:8]}"
+
+
+def folder_prefix(space: str, demo: bool) -> str:
+    return f"demo-{space}-" if demo else f"{space}-"
+
+
+def exam_table(cohort: Cohort) -> pd.DataFrame:
+    exams, splits = cohort.exams, cohort.splits
+    columns = {
+        "patient": [names[0] if names else "" for names in patients(exams, cohort.survey)],
+        "group": splits.group,
+        "split": splits.names,
+        "fold": splits.fold,
+        **{LABEL + task: exams.labels([task])[:, 0] for task in cohort.tasks},
+    }
+    table = pd.DataFrame(columns, index=pd.Index(exams.ids, name="id"))
+    note_seen(table, cohort.seen_marks())
+    return table
+
+
+def split_notes(cohort: Cohort) -> list[str]:
+    """Return what the recipes' history has done to the test split."""
+    has_test = TEST in cohort.splits.fold
+    if not cohort.rule.cut_test:
+        unknown = "The export does not record which images chose its recipes"
+        remedy = "Running its search's command again writes one that does."
+        if has_test:
+            return [f"{unknown}, so the test score holds only if the test split has none of them. {remedy}"]
+        return [f"{unknown}, so no test split was cut. {remedy}"]
+    if not cohort.splits.kept_from_test:
+        return []
+    kept = f"{cohort.splits.kept_from_test} exams are kept out of the test split, as they helped choose the recipes."
+    return [kept] if has_test else [f"{kept} Too few others are left for one, so there is no test score."]
+
+
+def _identity(plan: Plan, procedure: Procedure, data: Data) -> dict[str, Any]:
+    """Return what makes this run the one that it is.
+
+    The budget, the resources and the varied values are left out, so that raising them extends the run.
+    """
+    config, cohort = plan.config, plan.cohort
+    weights = {model: plan.weight_files.names.get(str(given), given) for model, given in config.weights.items()}
     identity = {
         "space": config.space,
         "data": data.fingerprint,
@@ -43,55 +103,23 @@ def describe(plan: Plan) -> Description:
         **flatten({"asha": config.asha.model_dump(exclude_defaults=True)}),
         "paper.ensemble_split": config.paper.ensemble_split,
         **flatten(procedure.model_dump(exclude={"split"}, exclude_defaults=True)),
-        **flatten({"weights": {model: plan.weight_files.names.get(str(w), w) for model, w in config.weights.items()}}),
+        **flatten({"weights": weights}),
     }
     for cell in cohort.cells:
-        fixed = plan.record(cell, Point({}, {})).settings
-        # A sampled search always trains its default, so there even the varied settings' defaults count.
+        # A sampled search always trains its default config, so there even the varied settings' defaults count.
         searched = set() if plan.sampled or config.base else plan.space(cell).tree.keys() & SETTINGS
-        identity |= flatten({cell.name: fixed.model_dump(exclude_defaults=True, exclude=searched)})
-    return Description(
-        demo=cohort.exams.demo,
-        space=config.space,
-        retrained=plan.retraining,
-        varied=Space(config.vary).names,
-        compare=config.compare,
-        procedure=procedure,
-        data=data,
-        identity=identity,
-        config=_absolute(config.model_dump(mode="json")),
-        versions=library_versions(),
-    )
+        for name, value in plan.record(cell, Point({}, {})).settings.recipe().items():
+            if name not in searched and value != plan.defaults[name]:
+                identity[f"{cell.name}.{name}"] = value
+    return identity
 
 
-def _volumes(cohort: Cohort) -> list[list[str]]:
-    sources = defaultdict(list)
-    for plane in cohort.survey:
-        sources[digest([exam.images[plane].name for exam in cohort.exams.rows])].append(plane)
-    return [planes for planes in sources.values() if len(planes) > 1]
-
-
-def _absolute(config: dict[str, Any]) -> dict[str, Any]:
-    """A run that takes this one as its base may start in another folder."""
-    weights = config["weights"]
-    paths = [(config, "data"), (config["trial"], "pretrained"), (config["roi"], "segmenter")]
-    for section, key in [*paths, *((weights, model) for model in weights)]:
+def _with_absolute_paths(config: Config) -> dict[str, Any]:
+    """Return the config as it is recorded. A run that takes this one as its base may start in another folder."""
+    content = config.model_dump(mode="json")
+    paths = [(content, "data"), (content["trial"], "pretrained"), (content["roi"], "segmenter")]
+    paths += [(content["weights"], model) for model in content["weights"]]
+    for section, key in paths:
         if isinstance(section[key], str):
             section[key] = str(Path(section[key]).expanduser().absolute())
-    return config
-
-
-def default_folder(description: Description) -> str:
-    return f"runs/{'demo-' * description.demo}{description.space}-{digest(description.identity)[:8]}"
-
-
-def exam_table(cohort: Cohort) -> pd.DataFrame:
-    exams, splits = cohort.exams, cohort.splits
-    columns = {
-        "patient": [next(iter(names), "") for names in patients(exams, cohort.survey)],
-        "group": splits.group,
-        "split": splits.names,
-        "fold": splits.fold,
-        **{LABEL + task: exams.labels([task])[:, 0] for task in cohort.tasks},
-    }
-    return pd.DataFrame(columns, index=pd.Index(exams.ids, name="id"))
+    return content

@@ -9,41 +9,44 @@ from kneetune.runs.record import Record
 from kneetune.runs.storage import Storage
 from kneetune.search.planning.plan import Plan
 from kneetune.trainables.models.backbones import store_weights
-from kneetune.trainables.settings import Cell, Settings, TrialSpec
-from kneetune.trainables.tasks.segmentation.targets import store_masks
+from kneetune.trainables.settings import Cell, Settings, TrialSpec, trial_key
 
 
 class Inputs:
-    """With `storage`, every entry is also put there for the other nodes."""
+    """The cache entries that a plan's trials read. With `storage`, each is also put there for the other nodes."""
 
     def __init__(self, plan: Plan, storage: Storage | None = None) -> None:
-        self.plan, self.cohort = plan, plan.cohort
+        self.plan = plan
+        self.cohort = plan.cohort
+        self.storage = storage
         self.entries: set[str] = set()
-        self._publish = storage.publish if storage else None
-        self._weights, self._view = cache(self._store_weights), cache(self._store_view)
-        self._masks, self._targets = cache(self._store_masks), cache(self._store_targets)
+        # Naming an entry takes a pass over the exams, so each name is worked out once.
+        self._weights = cache(self._store_weights)
+        self._view = cache(self._store_view)
+        self._masks = cache(self.cohort.store_masks)
+        self._targets = cache(self._store_targets)
 
     def prepare(self) -> None:
-        """All that any trial may need. Weights come first, and every one that is missing is named."""
+        """Store all that any trial may need. Weights come first, and every one that cannot be had is named."""
         recipes = [(cell, settings) for cell, part in self.plan.cells.items() for settings in part.extremes]
         problems = {}
         for cell, settings in recipes:
-            try:
-                if settings.backbone not in problems:
+            if settings.backbone not in problems:
+                try:
                     self._starting_weights(cell, settings)
-            except UserError as error:
-                problems[settings.backbone] = str(error)
+                except UserError as error:
+                    problems[settings.backbone] = str(error)
         raise_if_any(list(problems.values()))
         for cell, settings in recipes:
-            self._spec("", cell, settings, self._starting_weights(cell, settings))
+            self._spec(trial_key(cell, settings), cell, settings, self._starting_weights(cell, settings))
 
     def spec(self, record: Record) -> TrialSpec:
-        """To train it. Weights that it has already need not start from anything."""
+        """Return all that a worker needs for a trial. One that has a checkpoint needs no starting weights."""
         weights = None if record.checkpoint else self._starting_weights(record.cell, record.settings)
         return self._spec(record.key, record.cell, record.settings, weights)
 
     def _spec(self, key: str, cell: Cell, settings: Settings, weights: str | None) -> TrialSpec:
-        config, framing, part = self.plan.config, settings.framing(), self.plan.cells.get(cell)
+        config, framing = self.plan.config, settings.framing()
         spec = TrialSpec(
             key=key,
             cell=cell,
@@ -54,17 +57,17 @@ class Inputs:
             weights=weights,
             views=tuple(self._view(plane, framing) for plane in cell.planes),
             targets=self._targets(cell),
-            masks=self._masks(cell.plane, framing) if settings.segments else None,
-            rungs=part.ladder.rungs if part else (),
+            masks=self._masks(cell, framing),
+            rungs=self.plan.cells[cell].ladder.rungs if cell in self.plan.cells else (),
         )
         for entry in set(spec.entries) - self.entries:
-            if self._publish:
-                self._publish(entry)
+            if self.storage:
+                self.storage.publish(entry)
             self.entries.add(entry)
         return spec
 
     def _starting_weights(self, cell: Cell, settings: Settings) -> str | None:
-        if settings.segments or not settings.pretrained:
+        if not (settings.applies("pretrained") and settings.pretrained):
             return None
         channels = settings.channels(len(cell.planes))
         return self._weights(settings.backbone, settings.image_size, channels, settings.pretrained)
@@ -75,11 +78,6 @@ class Inputs:
 
     def _store_view(self, plane: str, framing: Framing) -> str:
         return store_view(self.cohort.exams, self.cohort.survey[plane], plane, framing)
-
-    def _store_masks(self, plane: str, framing: Framing) -> str:
-        masks = self.cohort.masks
-        assert masks is not None
-        return store_masks(masks.exams, masks.survey[plane], plane, framing, masks.labels)
 
     def _store_targets(self, cell: Cell) -> str:
         return store_targets(self.cohort.exams.labels(cell.tasks), self.cohort.splits.fold)

@@ -1,5 +1,6 @@
-"""The saved predictions of one or more runs, as arrays."""
+"""The saved outputs of one or more runs, as arrays."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +9,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kneetune.errors import UserError
+from kneetune.errors import DamagedFile, UserError
+from kneetune.files import digest
 from kneetune.runs.folder import LABEL, RunFolder
-from kneetune.runs.record import Record, scored_as
+from kneetune.runs.held_out import REMEDY, Source, held_out_file, read_held_out
+from kneetune.runs.record import Record
+from kneetune.search.selection.selector import needed_outputs
+from kneetune.search.selection.uncertainty import resample
 from kneetune.trainables.settings import Cell
-from kneetune.trainables.tasks.segmentation.metrics import output_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,95 +28,129 @@ class Candidate:
     curve: np.ndarray  # (epochs, tuning exams, outputs), averaged over repeats
 
     @property
-    def kept(self) -> bool:
+    def exportable(self) -> bool:
+        """Whether its weights are kept."""
         return self.record.checkpoint is not None
 
-    def tuning(self, task: str) -> np.ndarray:
-        """Its probabilities at its best epoch."""
-        return self.curve[self.record.best().epoch - 1, :, self.record.cell.tasks.index(task)]
+    @property
+    def scored(self) -> bool:
+        """Whether it has outputs on the other splits. Those outlast `kneetune clean`."""
+        return self.record.weights_id is not None
+
+    @property
+    def best_outputs(self) -> np.ndarray:
+        """Its tuning outputs at its best epoch, as (exams, outputs)."""
+        return self.curve[self.record.best().epoch - 1]
 
 
 class Pool:
+    """The trials of runs that share their data and splits. The order in which the runs are given changes nothing."""
+
     def __init__(self, runs: Sequence[RunFolder]) -> None:
-        for other, run in ((other, run) for i, run in enumerate(runs) for other in runs[:i]):
-            if reason := _mismatch(other, run):
-                raise UserError(f"{other.path} and {run.path} cannot be selected from together: {reason}")
-        self.runs = runs
-        self.procedure = runs[0].description.procedure
-        self.mask_labels = list(runs[0].description.data.labels)  # none for classification
-        table = pd.concat([run.exams for run in runs], axis=1)
+        self.runs = sorted(runs, key=lambda run: (run.description.space, digest(run.description.identity), run.path))
+        for first, second in itertools.combinations(self.runs, 2):
+            reason = _mismatch(first, second)
+            if reason:
+                raise UserError(f"{first.path} and {second.path} cannot be selected from together: {reason}")
+        self.description = self.runs[0].description  # for what the runs have in common
+        self.procedure = self.description.procedure
+        table = pd.concat([run.exams for run in self.runs], axis=1)
         self.exams = table.loc[:, ~table.columns.duplicated()]
-        self.records = [(run, record) for run in runs for record in run.records()]
-        self._outputs: dict[tuple[RunFolder, str], dict[tuple[str, int], pd.DataFrame]] = {}
+        self.records = [(run, record) for run in self.runs for record in run.records()]
+        self._saved: dict[tuple[RunFolder, str], dict[Source, pd.DataFrame]] = {}
 
     @cached_property
     def cells(self) -> dict[Cell, list[Candidate]]:
         """The candidates of each cell that has weights to export, best first."""
-        cells = defaultdict(list)
+        found = defaultdict(list)
         for run, record in self.records:
             if record.eligible:
-                curve = self._array(run.tuning_outputs(record), "tuning", record, first_epoch=1)
-                cells[record.cell].append(Candidate(run, record, curve))
-        return {
-            cell: sorted(cells[cell], key=lambda c: (c.record.merit(), c.record.key), reverse=True)
-            for cell in sorted(cells, key=lambda cell: (cell.task, cell.plane))
-            if any(candidate.kept for candidate in cells[cell])
-        }
+                curve = self._as_array(run.tuning_outputs(record), "tuning", record.cell, first_epoch=1)
+                found[record.cell].append(Candidate(run, record, curve))
+        cells = {}
+        for cell in sorted(found, key=lambda cell: (cell.task, cell.plane)):
+            if any(candidate.exportable for candidate in found[cell]):
+                cells[cell] = sorted(found[cell], key=lambda c: (c.record.merit(), c.record.key), reverse=True)
+        return cells
+
+    @cached_property
+    def tuning_resamples(self) -> np.ndarray:
+        """How often each tuning exam is drawn in each resample of the patients, as (exams, draws)."""
+        return resample(self.groups("tuning"))
+
+    @property
+    def varied(self) -> list[str]:
+        """The names that any of the runs varied."""
+        return list(dict.fromkeys(name for run in self.runs for name in run.description.varied))
+
+    def require_outputs(self) -> None:
+        """Refuse a run that lacks some of its outputs, since a choice without them could be a worse one."""
+        for run in self.runs:
+            for item in needed_outputs(run):
+                for file in item.files:
+                    if item.source not in self._saved_in(run, file):
+                        raise DamagedFile(held_out_file(run, file), REMEDY)
+
+    def candidate(self, key: str, weights_id: str) -> Candidate:
+        """Return the trial that has these weights."""
+        candidates = (candidate for cell in self.cells.values() for candidate in cell)
+        return next(c for c in candidates if (c.record.key, c.record.weights_id) == (key, weights_id))
 
     def split(self, name: str) -> pd.DataFrame:
         return self.exams[self.exams["split"] == name]
 
+    def groups(self, split: str) -> np.ndarray:
+        """Return a number for each exam of a split, which the exams of one patient share."""
+        return self.split(split)["group"].to_numpy()
+
     def labels(self, split: str, tasks: Sequence[str]) -> np.ndarray:
-        """(exams, tasks), NaN where missing."""
+        """Return a split's labels as (exams, tasks), with NaN where one is missing."""
         return self.split(split)[[LABEL + task for task in tasks]].to_numpy(dtype=float)
 
-    def outputs(self, candidate: Candidate, split: str, task: str) -> np.ndarray:
-        """A kept candidate's probabilities on a split; outside tuning, the mean of its folds and repeats."""
-        if split == "tuning":
-            return candidate.tuning(task)
-        return self.required([candidate], split)[:, candidate.record.cell.tasks.index(task)]
+    def saved_rows(self, members: Sequence[Candidate], split: str) -> pd.DataFrame | None:
+        """Return what was saved after training for one trial, or for several fused. None means that nothing was."""
+        source = Source.of([member.record for member in members])
+        return self._saved_in(members[0].run, split).get(source)
 
-    def rows(self, members: Sequence[Candidate], split: str) -> pd.DataFrame | None:
-        """What was saved after training for one kept candidate, or for several segmenters fused."""
-        run = members[0].run
-        if (run, split) not in self._outputs:
-            self._outputs[run, split] = run.split_outputs(split)
-        return self._outputs[run, split].get(scored_as([member.record for member in members]))
+    def saved_outputs(self, members: Sequence[Candidate], split: str) -> np.ndarray:
+        """Return `saved_rows` as (exams, outputs), averaged over folds and repeats."""
+        rows = self.saved_rows(members, split)
+        if rows is None:
+            raise DamagedFile(held_out_file(members[0].run, split), REMEDY)
+        return self._as_array(rows, split, members[0].record.cell, rows["epoch"].iloc[0])[0]
 
-    def required(self, members: Sequence[Candidate], split: str) -> np.ndarray:
-        """`rows` as (exams, outputs)."""
-        if (rows := self.rows(members, split)) is None:
-            raise UserError(
-                f"{members[0].run.path}: was interrupted; run its command again (add budget=1s to end it here)"
-            )
-        return self._array(rows, split, members[0].record, rows["epoch"].iloc[0])[0]
+    def _saved_in(self, run: RunFolder, split: str) -> dict[Source, pd.DataFrame]:
+        if (run, split) not in self._saved:
+            self._saved[run, split] = read_held_out(run, split)
+        return self._saved[run, split]
 
-    def _array(self, rows: pd.DataFrame, split: str, record: Record, first_epoch: int) -> np.ndarray:
-        """Long rows -> (epochs, exams, outputs), the mean over members, NaN where there is none."""
+    def _as_array(self, rows: pd.DataFrame, split: str, cell: Cell, first_epoch: int) -> np.ndarray:
+        """Turn long rows into (epochs, exams, outputs): the mean over replicas, and NaN where there is none."""
         ids = self.exams.index[self.exams["split"] == split]
-        tasks = pd.Index(output_names(self.mask_labels) or record.cell.tasks)
+        names = pd.Index(cell.task_kind.selector.output_names(self.description, cell))
         epochs = rows["epoch"].to_numpy() - first_epoch
-        where = (epochs, ids.get_indexer(rows["exam"]), tasks.get_indexer(rows["output"]))
-        total, members = np.zeros((2, epochs.max() + 1, len(ids), len(tasks)))
-        np.add.at(total, where, rows["value"].to_numpy())
-        np.add.at(members, where, 1)
-        return total / np.where(members > 0, members, np.nan)
+        places = (epochs, ids.get_indexer(rows["exam"]), names.get_indexer(rows["output"]))
+        shape = (epochs.max() + 1, len(ids), len(names))
+        totals, counts = np.zeros(shape), np.zeros(shape)
+        np.add.at(totals, places, rows["value"].to_numpy())
+        np.add.at(counts, places, 1)
+        return totals / np.where(counts > 0, counts, np.nan)
 
 
 def _mismatch(first: RunFolder, second: RunFolder) -> str | None:
-    a, b = first.description, second.description
-    shared = [column for column in first.exams if column.startswith(LABEL) and column in second.exams]
-    if (
-        any(b.data.planes.get(plane, digest) != digest for plane, digest in a.data.planes.items())
-        or not first.exams[shared].equals(second.exams[shared])
-        or (a.demo, a.data.labels) != (b.demo, b.data.labels)
-    ):
+    """Return why two runs' trials cannot be compared, or None if they can."""
+    one, other = first.description, second.description
+    planes = one.data.planes.keys() & other.data.planes.keys()
+    labels = [column for column in first.exams if column.startswith(LABEL) and column in second.exams]
+    same_images = all(one.data.planes[plane] == other.data.planes[plane] for plane in planes)
+    same_labels = first.exams[labels].equals(second.exams[labels]) and one.data.labels == other.data.labels
+    if not (same_images and same_labels and one.demo == other.demo):
         return "their data differs"
     for key in ("protocol", "objective", "roi"):
-        if getattr(a.procedure, key) != getattr(b.procedure, key):
+        if getattr(one.procedure, key) != getattr(other.procedure, key):
             return f"their {key} differs"
-    if a.procedure.protocol == "paper" and a.procedure.paper != b.procedure.paper:
+    if one.procedure.protocol == "paper" and one.procedure.paper != other.procedure.paper:
         return "their paper differs"
     if not first.exams[["fold", "group"]].equals(second.exams[["fold", "group"]]):
-        return "their splits differ"
+        return "their splits differ; a search with base=RUN takes that run's"
     return None

@@ -9,10 +9,19 @@ from scipy.special import expit, logit
 Scale = Literal["logit", "probability"]
 CLIP = 1e-12
 MAX_STEPS = 50
+FAINT_WEIGHT = 0.01  # on a standardised input: it keeps the input's ranking, and hardly moves a probability
 
 
-def features(probabilities: np.ndarray, scale: Scale) -> np.ndarray:
+def to_scale(probabilities: np.ndarray, scale: Scale) -> np.ndarray:
     return logit(probabilities.clip(CLIP, 1 - CLIP)) if scale == "logit" else probabilities
+
+
+def mean_on_scale(probabilities: np.ndarray, scale: Scale) -> np.ndarray:
+    """Average probabilities (members, exams) on the given scale, and return probabilities (exams,)."""
+    if len(probabilities) == 1:
+        return probabilities[0]
+    mean = to_scale(probabilities, scale).mean(axis=0)
+    return expit(mean) if scale == "logit" else mean
 
 
 @dataclass(frozen=True)
@@ -22,33 +31,61 @@ class Regression:
     scale: Scale
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:
-        """(exams, draws or 1, inputs) -> (exams, draws)."""
-        return expit((features(probabilities, self.scale) * self.weights).sum(axis=-1) + self.intercept)
+        """Join probabilities (exams, draws or 1, inputs) into probabilities (exams, draws)."""
+        return expit((to_scale(probabilities, self.scale) * self.weights).sum(axis=-1) + self.intercept)
 
 
-def fit(probabilities: np.ndarray, labels: np.ndarray, counts: np.ndarray, scale: Scale = "logit") -> Regression:
-    """Probabilities are (exams, draws or 1, inputs), labels (exams,), and counts (exams, draws).
+def fit(
+    probabilities: np.ndarray, labels: np.ndarray, counts: np.ndarray, scale: Scale = "logit", signed: bool = False
+) -> Regression:
+    """Fit a regression in each draw.
 
-    This is scikit-learn's default model (an L2 penalty with C=1) by Newton's method, batched because a
-    bootstrap needs thousands. Logits are standardised first, or the penalty would flatten a plane whose
-    outputs merely span a narrow range. Probabilities are taken as they are, as in the papers.
+    Probabilities are (exams, draws or 1, inputs), labels (exams,), and counts (exams, draws).
+
+    The model is scikit-learn's default, an L2 penalty with C=1. It is batched because a bootstrap needs thousands.
+    Logits are standardised first, or the penalty would flatten a plane whose outputs merely span a narrow range.
+    Probabilities are taken as they are, as in the papers.
+
+    No weight is negative unless `signed`. A network was trained to rank positives high, so a negative weight only
+    fits the noise of these exams, and would turn the network's calls round on new ones.
     """
-    x = features(probabilities, scale).transpose(1, 0, 2)  # (draws, exams, inputs)
-    w = counts.T[..., None].astype(float)  # (draws, exams, 1)
-    total = w.sum(axis=1, keepdims=True)
-    mean = (w * x).sum(axis=1, keepdims=True) / total
-    spread = np.sqrt((w * (x - mean) ** 2).sum(axis=1, keepdims=True) / total)
+    inputs = to_scale(probabilities, scale).transpose(1, 0, 2)  # (draws or 1, exams, inputs)
+    exam_weights = counts.T[..., None].astype(float)  # (draws, exams, 1)
+    total = exam_weights.sum(axis=1, keepdims=True)
+    mean = (exam_weights * inputs).sum(axis=1, keepdims=True) / total
+    spread = np.sqrt((exam_weights * (inputs - mean) ** 2).sum(axis=1, keepdims=True) / total)
     spread = np.where((spread > 1e-9) & (scale == "logit"), spread, 1)
-    design = np.concatenate([(x - mean) / spread, np.ones_like(w)], axis=-1)
+    design = np.concatenate([(inputs - mean) / spread, np.ones_like(exam_weights)], axis=-1)
+
+    coefficients = _newton(design, labels, exam_weights, signed)  # (draws, inputs + 1)
+    weights = coefficients[:, :-1]
+    if not signed:  # where no input helps, a constant would throw away whatever the networks do know
+        weights[~weights.any(axis=1)] = FAINT_WEIGHT
+    weights = weights / spread[:, 0]
+    intercept = coefficients[:, -1] - (weights * mean[:, 0]).sum(axis=-1)
+    return Regression(weights, intercept, scale)
+
+
+def _newton(design: np.ndarray, labels: np.ndarray, exam_weights: np.ndarray, signed: bool) -> np.ndarray:
+    """Minimise the penalised log loss by projected Newton steps. The last column of `design` is the intercept's."""
+    draws, _, size = design.shape
     transposed = np.ascontiguousarray(design.transpose(0, 2, 1))
-    penalty = np.diag([1.0] * x.shape[-1] + [1e-8])  # the intercept is free, but a one-class draw must solve
-    beta = np.zeros((len(w), design.shape[-1], 1))
+    penalty = np.diag([1.0] * (size - 1) + [1e-8])  # the intercept is free, but a draw of one class must solve
+    lowest = np.full((size, 1), -np.inf)
+    if not signed:
+        lowest[:-1] = 0
+
+    coefficients = np.zeros((draws, size, 1))
     for _ in range(MAX_STEPS):
-        p = expit(design @ beta)
-        gradient = transposed @ (w * (p - labels[:, None])) + penalty @ beta
-        step = np.linalg.solve(transposed @ (design * (w * p * (1 - p))) + penalty, gradient)
-        beta -= step
-        if np.abs(step).max() < 1e-6:
+        predicted = expit(design @ coefficients)
+        gradient = transposed @ (exam_weights * (predicted - labels[:, None])) + penalty @ coefficients
+        hessian = transposed @ (design * (exam_weights * predicted * (1 - predicted))) + penalty
+        # A weight that stands at its bound and is pulled below it sits this step out.
+        moving = (coefficients > lowest) | (gradient < 0)
+        hessian = np.where(moving & moving.transpose(0, 2, 1), hessian, np.eye(size))
+        updated = np.maximum(coefficients - np.linalg.solve(hessian, gradient * moving), lowest)
+        converged = np.abs(updated - coefficients).max() < 1e-6
+        coefficients = updated
+        if converged:
             break
-    weights = beta[:, :-1, 0] / spread[:, 0]
-    return Regression(weights, beta[:, -1, 0] - (weights * mean[:, 0]).sum(axis=-1), scale)
+    return coefficients[..., 0]

@@ -1,17 +1,22 @@
 """What `summary.json` holds."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from kneetune.kinds import Metric
+from kneetune.errors import DamagedFile
+from kneetune.kinds import KINDS, Metric
+from kneetune.kinds.kind import TaskKind
+from kneetune.kinds.scores import Scores
+from kneetune.outputs import write_json
+from kneetune.runs.description import VERSION
+from kneetune.runs.migration import upgrade_summary
 from kneetune.search.config.schema import Protocol
-from kneetune.search.selection.masks import MaskScores
-from kneetune.search.selection.uncertainty import Difference, Scores
+from kneetune.search.selection.uncertainty import Difference
 from kneetune.strict import Strict
-
-VERSION = 1
-AnyScores = Scores | MaskScores
+from kneetune.trainables.settings import Cell
 
 
 class Rival(Strict):
@@ -32,7 +37,18 @@ class SliceScores(Strict):
     test: Scores | None
 
 
+class Member(Strict):
+    """One trial of a task's model."""
+
+    trial: str
+    plane: str  # its cell's key under `planes`
+    weight: float
+    weights_id: str  # tells its weights from those of any other training of the same settings
+
+
 class Winner(Strict):
+    """The trial that a cell puts forward."""
+
     trial: str
     settings: dict[str, Any]  # the varied ones
     choices: dict[str, Any] = Field({})  # the fewest of them that tell it apart
@@ -40,8 +56,8 @@ class Winner(Strict):
     best_epoch: int
     weight: float  # in the ensemble
     threshold: float | None  # a segmenter has none
-    tuning: AnyScores
-    test: AnyScores | None
+    tuning: Scores
+    test: Scores | None
     slices: SliceScores | None = None
     rivals: list[Rival]
     not_compared: int  # trials that did not finish
@@ -71,24 +87,39 @@ class Row(Strict):
 
     choices: dict[str, Any]
     default: bool
-    tuning: AnyScores
-    test: AnyScores | None
+    tuning: Scores
+    test: Scores | None
     planes: dict[str, Entry]
 
 
 class TaskSummary(Strict):
-    tuning: AnyScores
-    corrected: AnyScores | None
-    test: AnyScores | None
+    """One task's model, and how it compares."""
+
+    kind: str
+    cautions: list[str]  # why its scores do not show a working model; they belong in any headline
+    tuning: Scores
+    corrected: Scores | None
+    test: Scores | None
     threshold: float | None  # a segmenter has none
+    members: dict[str, Member]  # by the name of their files in the export
     planes: dict[str, Winner]
     comparisons: dict[str, Comparison]  # `default`, `best_plane` and `mean`, where they exist
     combination_gain: Difference | None
     combined: bool
     table: list[Row] = Field([])  # with `compare`
 
+    @property
+    def task_kind(self) -> TaskKind:
+        return KINDS[self.kind]
+
+    @property
+    def reported_split(self) -> str:
+        return "test" if self.test else "tuning"
+
 
 class Effort(Strict):
+    """How much the search trained."""
+
     trials: dict[str, int]  # by status
     epochs_run: int
     epochs_without_stopping: int  # of the same trials
@@ -104,3 +135,29 @@ class Summary(Strict):
     notes: list[str]
     search: Effort
     tasks: dict[str, TaskSummary]
+
+    @property
+    def members(self) -> list[Member]:
+        """The members of every task's model."""
+        return [member for found in self.tasks.values() for member in found.members.values()]
+
+    @property
+    def cautions(self) -> list[str]:
+        """Every task's cautions, each after the name of its task."""
+        return [f"{task}: {caution}" for task, found in self.tasks.items() for caution in found.cautions]
+
+
+def plane_name(cell: Cell, task: str) -> str:
+    """Return a cell's key among the `planes` of a task: its plane, unless it serves other tasks too."""
+    return cell.plane if cell.task == task else f"{cell.task}-{cell.plane}"
+
+
+def write_summary(file: Path, summary: Summary) -> None:
+    write_json(file, summary.model_dump(mode="json"), public=True)
+
+
+def read_summary(file: Path) -> Summary:
+    try:
+        return Summary.model_validate(upgrade_summary(json.loads(file.read_bytes())))
+    except (FileNotFoundError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise DamagedFile(file, "`kneetune select` writes it again") from error

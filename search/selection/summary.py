@@ -1,198 +1,246 @@
-"""The frozen choices, scored. This is the only place that reads the test split."""
+"""The frozen choices, scored. This is the only part of selection that reads the test split."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from kneetune.kinds import direction
-from kneetune.runs.folder import LABEL
+from kneetune.kinds import KINDS, direction
 from kneetune.search.config.space import MAX_GRID, Space
-from kneetune.search.selection.choice import Choice, Model
-from kneetune.search.selection.masks import MaskModel
+from kneetune.search.selection.ensemble import Choice, Ensemble
 from kneetune.search.selection.pool import Candidate, Pool
 from kneetune.search.selection.schema import (
     Comparison,
     Effort,
     Entry,
+    Member,
     Rival,
     Row,
-    SliceScores,
     Summary,
     TaskSummary,
     Winner,
+    plane_name,
 )
-from kneetune.search.selection.uncertainty import Bootstrap, Difference
+from kneetune.search.selection.uncertainty import Difference
 
 
-def summarise(pool: Pool, choices: dict[str, Choice]) -> Summary:
-    description, records = pool.runs[0].description, [record for _, record in pool.records]
-    notes = [
-        "DEMO: the data is generated phantoms, and these scores prove no accuracy." * description.demo,
-        "Tuning scores are optimistic: the same exams chose the epochs, the trials and the ensemble.",
-        "Retrained: `corrected` does not cover the search that chose these settings. If it saw these exams, "
-        "use the original export's." * any(run.description.retrained for run in pool.runs),
-        "This run started from another's winners, and `corrected` does not cover that choice. To cover it, "
-        "give both runs to `kneetune select`." * (len(pool.runs) == 1 and bool(description.config.get("base"))),
-        "protocol=paper: the paper reports the tuning score."
-        * (pool.procedure.protocol == "paper" and not pool.procedure.paper.test_split),
-        "The data names no patients, so the split is by exam: scores are too high if a patient has several."
-        * (description.data.split_by == "exam"),
-    ]
+def choose(pool: Pool, combinations: bool) -> dict[str, Choice]:
+    """Choose a model for each task. With `combinations`, look past each cell's winner."""
+    pool.require_outputs()
+    choices: dict[str, Choice] = {}
+    for name, kind in KINDS.items():
+        cells = [cell for cell in pool.cells if cell.kind == name]
+        if cells:
+            choices |= kind.selector.choose(pool, cells, combinations)
+    return choices
+
+
+def file_names(choices: Mapping[str, Choice]) -> dict[Candidate, str]:
+    """Name each trial that is exported: `acl-axial` for a cell's winner, then `acl-axial.2` and so on."""
+    winners = [winner for choice in choices.values() for winner in choice.winners]
+    members = [member for choice in choices.values() for member in choice.ensemble.members]
+    counts: Counter[str] = Counter()
+    names = {}
+    for candidate in dict.fromkeys([*winners, *members]):
+        cell = candidate.record.cell.name
+        counts[cell] += 1
+        names[candidate] = cell if counts[cell] == 1 else f"{cell}.{counts[cell]}"
+    return names
+
+
+def summarise(pool: Pool, choices: Mapping[str, Choice]) -> Summary:
+    records = [record for _, record in pool.records]
+    names = file_names(choices)
+    effort = Effort(
+        trials=dict(sorted(Counter(record.status for record in records).items())),
+        epochs_run=sum(record.own_epochs for record in records),
+        epochs_without_stopping=sum(record.settings.epochs for record in records if record.epochs),
+        cells_without_winner=sorted({record.cell.name for record in records if record.cell not in pool.cells}),
+    )
     return Summary(
-        demo=description.demo,
+        demo=pool.description.demo,
         protocol=pool.procedure.protocol,
         objective=pool.procedure.objective,
-        split_by=description.data.split_by,
-        notes=[note for note in notes if note],
-        search=Effort(
-            trials=dict(sorted(Counter(record.status for record in records).items())),
-            epochs_run=sum(len(record.epochs) - record.shared_epochs for record in records),
-            epochs_without_stopping=sum(record.settings.epochs for record in records if record.epochs),
-            cells_without_winner=sorted({record.cell.name for record in records if record.cell not in pool.cells}),
-        ),
-        tasks={task: _Assessor(pool, task, choice).summary() for task, choice in choices.items()},
+        split_by=pool.description.data.split_by,
+        notes=_notes(pool),
+        search=effort,
+        tasks={task: _Assessor(pool, task, choice).summary(names) for task, choice in choices.items()},
     )
 
 
-def input_name(member: Candidate, task: str) -> str:
-    """A member's name among its task's inputs: its plane, unless it serves other tasks too."""
-    cell = member.record.cell
-    return cell.plane if cell.task == task else f"{cell.task}-{cell.plane}"
+def _notes(pool: Pool) -> list[str]:
+    """Return what a reader of the scores must know about how they came about."""
+    description, procedure = pool.description, pool.procedure
+    notes = []
+    if description.demo:
+        notes.append("DEMO: the data is generated phantoms, and these scores prove no accuracy.")
+    notes.append("Tuning scores are optimistic: the same exams chose the epochs, the trials and the ensemble.")
+    if any(run.description.retrained for run in pool.runs):
+        notes.append(
+            "Retrained: `corrected` does not cover the search that chose these settings. If it saw these exams, "
+            "use the original export's."
+        )
+    if len(pool.runs) == 1 and description.config.get("base"):
+        notes.append(
+            "This run started from another's winners, and `corrected` does not cover that choice. To cover it, "
+            "give both runs to `kneetune select`."
+        )
+    if procedure.protocol == "paper" and not procedure.paper.test_split:
+        notes.append("protocol=paper: the paper reports the tuning score.")
+    if description.data.split_by == "exam":
+        notes.append(
+            "The data names no patients, so the split is by exam: scores are too high if a patient has several."
+        )
+    notes += [note for run in pool.runs for note in run.description.data.notes]
+    return list(dict.fromkeys(notes))
 
 
 class _Assessor:
-    """Classifiers and segmenters answer alike: a model gives `calls`, and its exams turn those into scores."""
+    """Scores one task's choice, and the models that it is compared with."""
 
     def __init__(self, pool: Pool, task: str, choice: Choice) -> None:
-        self.pool, self.task, self.choice, self.ensemble = pool, task, choice, choice.ensemble
+        self.pool = pool
+        self.task = task
+        self.choice = choice
+        self.ensemble = choice.ensemble
         self.objective = pool.procedure.objective
-        self.varied = list(dict.fromkeys(key for run in pool.runs for key in run.description.varied))
-        self.exams: dict[str, Any] = {"tuning": choice.tuning, "test": choice.ensemble.exams("test")}
+        self.scorers = {split: choice.ensemble.scorer(split) for split in ("tuning", "test")}
 
-    def summary(self) -> TaskSummary:
-        planes = {input_name(winner, self.task): self._winner(winner) for winner in self.choice.winners}
+    def summary(self, names: Mapping[Candidate, str]) -> TaskSummary:
+        kind = self.choice.winners[0].record.cell.task_kind
+        scores = self.ensemble.scores()
+        planes = {self._plane(winner): self._winner(winner) for winner in self.choice.winners}
         return TaskSummary(
-            **self._scores(self.ensemble),
+            kind=kind.name,
+            cautions=kind.selector.cautions(self.choice.corrected, scores["test"]),
+            **scores,
             threshold=self.ensemble.threshold,
             corrected=self.choice.corrected,
+            members={names[member]: self._member(member) for member in self.ensemble.members},
             planes=planes,
             comparisons=self._comparisons(planes),
             combination_gain=self.choice.search_gain,
             combined=self.choice.combined,
-            table=[self._row(members) for members in self._configs()],
+            table=[self._row(trials) for trials in self._configs()],
         )
 
-    def _scores(self, model: Model | MaskModel) -> dict[str, Any]:
-        return {split: exams and exams.scores(*model.calls(split)) for split, exams in self.exams.items()}
+    def _plane(self, candidate: Candidate) -> str:
+        return plane_name(candidate.record.cell, self.task)
 
-    def _versus(self, split: str, first: Model | MaskModel, second: Model | MaskModel) -> Difference:
-        return self.exams[split].difference(self.objective, first.calls(split), second.calls(split))
+    def _versus(self, split: str, first: Ensemble, second: Ensemble) -> Difference:
+        scorer = self.scorers[split]
+        assert scorer is not None
+        return scorer.difference(self.objective, first.calls(split), second.calls(split))
+
+    def _member(self, member: Candidate) -> Member:
+        return Member(
+            trial=member.record.key,
+            plane=self._plane(member),
+            weight=self.ensemble.weight(member),
+            weights_id=str(member.record.weights_id),
+        )
 
     def _winner(self, winner: Candidate) -> Winner:
-        others = [candidate for candidate in self.pool.cells[winner.record.cell] if candidate is not winner]
-        model, rivals = self.ensemble.alone(winner), []
-        for other in others:
-            if other.record.status == "finished":
-                behind = self._versus("tuning", model, self.ensemble.alone(other))
-                rivals.append(
-                    Rival(
-                        trial=other.record.key,
-                        settings=other.record.varied(self.varied),
-                        default=other.record.default,
-                        score=other.record.best().score,
-                        behind=behind,
-                        tied=behind.tied,
-                    )
-                )
+        record, model = winner.record, self.ensemble.alone(winner)
+        others = [candidate for candidate in self.pool.cells[record.cell] if candidate is not winner]
+        rivals = [self._rival(model, other) for other in others if other.record.status == "finished"]
         return Winner(
-            trial=winner.record.key,
-            settings=winner.record.varied(self.varied),
-            choices=winner.record.label(self.varied),
-            status=winner.record.status,
-            best_epoch=winner.record.best().epoch,
+            trial=record.key,
+            settings=record.varied(self.pool.varied),
+            choices=record.label(self.pool.varied),
+            status=record.status,
+            best_epoch=record.best().epoch,
             weight=self.ensemble.weight(winner),
             threshold=model.threshold,
-            slices=self._slices(winner),
+            slices=self.ensemble.slice_scores(winner),
             rivals=rivals,
             not_compared=len(others) - len(rivals),
-            **self._scores(model),
+            **model.scores(),
         )
 
-    def _slices(self, candidate: Candidate) -> SliceScores | None:
-        if candidate.record.settings.sample != "slice":
-            return None
-        rows, test = self.pool.rows([candidate], "test_slices"), None
-        if rows is not None:
-            values = rows[rows["output"] == self.task].groupby(["exam", "slice"])["value"].mean()
-            exams = self.pool.exams.loc[values.index.get_level_values("exam")]
-            labels, groups = exams[LABEL + self.task].to_numpy(dtype=float), exams["group"].to_numpy()
-            known, threshold = ~np.isnan(labels), Model(self.pool, self.task, [candidate]).threshold
-            test = Bootstrap.of(labels[known], groups[known]).scores(values.to_numpy()[known], threshold)
-        return SliceScores(tuning=candidate.record.best().slice_score, test=test)
+    def _rival(self, winner: Ensemble, other: Candidate) -> Rival:
+        behind = self._versus("tuning", winner, self.ensemble.alone(other))
+        return Rival(
+            trial=other.record.key,
+            settings=other.record.varied(self.pool.varied),
+            default=other.record.default,
+            score=other.record.best().score,
+            behind=behind,
+            tied=behind.tied,
+        )
 
-    def _comparisons(self, planes: dict[str, Winner]) -> dict[str, Comparison]:
-        ensemble, winners = self.ensemble, self.choice.winners
-        simpler: dict[str, tuple[str, Model | MaskModel]] = {}
-        # A joined cell has no default of its own.
-        having = [w for w in winners if any(r.default for _, r in self.pool.records if r.cell == w.record.cell)]
-        defaults = [self._default(winner) for winner in having]
-        if self.varied and defaults and all(defaults):
-            simpler["default"] = "the default config", ensemble.like([d for d in defaults if d])
-        if len(ensemble.members) > 1:
+    def _comparisons(self, planes: Mapping[str, Winner]) -> dict[str, Comparison]:
+        simpler: dict[str, tuple[str, Ensemble]] = {}
+        defaults = self._defaults()
+        if self.pool.varied and defaults:
+            simpler["default"] = "the default config", self.ensemble.like(defaults)
+        if len(self.ensemble.members) > 1:
             sign = direction(self.objective)
-            best = max(planes, key=lambda name: sign * getattr(planes[name].tuning, self.objective))
-            simpler["best_plane"] = f"its best plane ({best})", ensemble.alone(winners[list(planes).index(best)])
-            if isinstance(ensemble, Model):
-                simpler["mean"] = "a plain mean", Model(self.pool, self.task, winners)
+            best = max(self.choice.winners, key=lambda w: sign * getattr(planes[self._plane(w)].tuning, self.objective))
+            simpler["best_plane"] = f"its best plane ({self._plane(best)})", self.ensemble.alone(best)
+            simpler |= self.ensemble.simpler_joins()
         return {
             key: Comparison(
                 against=name,
-                tuning=self._versus("tuning", ensemble, model),
-                test=self._versus("test", ensemble, model) if self.exams["test"] else None,
+                tuning=self._versus("tuning", self.ensemble, model),
+                test=self._versus("test", self.ensemble, model) if self.scorers["test"] else None,
             )
             for key, (name, model) in simpler.items()
         }
 
-    def _default(self, member: Candidate) -> Candidate | None:
-        """The finished default config of the member's cell, from the first run that has one."""
-        candidates = self.pool.cells[member.record.cell]
-        found = [c for c in candidates if c.record.default and c.kept and c.record.status == "finished"]
-        return min(found, key=lambda candidate: self.pool.runs.index(candidate.run), default=None)
+    def _defaults(self) -> list[Candidate]:
+        """Return each cell's default config, or nothing if one of them has not finished.
+
+        Where several runs have one, it is the best of those on the tuning split: the hardest to beat.
+        """
+        having_one = {record.cell for _, record in self.pool.records if record.default}  # a joined cell has none
+        defaults = []
+        for winner in self.choice.winners:
+            cell = winner.record.cell
+            if cell not in having_one:
+                continue
+            found = [
+                c for c in self.pool.cells[cell] if c.record.default and c.scored and c.record.status == "finished"
+            ]
+            if not found:
+                return []
+            defaults.append(found[0])
+        return defaults
 
     def _configs(self) -> list[list[Candidate]]:
-        """The kept trials of each config of the comparison studies, in the order of their spaces."""
+        """Return the trials of each config of the runs that set `compare`, in the order of their spaces."""
+        candidates = [c for winner in self.choice.winners for c in self.pool.cells[winner.record.cell] if c.scored]
         configs: list[list[Candidate]] = []
-        for run in (run for run in self.pool.runs if run.description.compare):
+        for run in self.pool.runs:
+            if not run.description.compare:
+                continue
             space = Space(run.description.config["vary"])
-            found: dict[Any, list[Candidate]] = defaultdict(list)
-            found |= {
-                frozenset(point.choices.items()): [] for point in (space.grid() if space.size <= MAX_GRID else ())
-            }
-            for winner in self.choice.winners:
-                for candidate in self.pool.cells[winner.record.cell]:
-                    if candidate.run is run and candidate.kept:
-                        found[frozenset(candidate.record.choices.items())].append(candidate)
-            configs += filter(None, found.values())
+            grid = space.grid() if space.size <= MAX_GRID else []
+            by_choices: dict[frozenset, list[Candidate]] = {frozenset(point.choices.items()): [] for point in grid}
+            for candidate in candidates:
+                if candidate.run is run:
+                    by_choices.setdefault(frozenset(candidate.record.choices.items()), []).append(candidate)
+            configs += [trials for trials in by_choices.values() if trials]
         return configs
 
-    def _row(self, members: Sequence[Candidate]) -> Row:
-        masks, lead = isinstance(self.ensemble, MaskModel), self.ensemble.members[0].record.cell
-        members = sorted(members, key=lambda member: masks and member.record.cell != lead)
-        model = self.ensemble.alone(members[0]) if masks or len(members) == 1 else self.ensemble.like(members)
+    def _row(self, trials: Sequence[Candidate]) -> Row:
+        model = self.ensemble.for_config(trials)
+        members_first = sorted(trials, key=lambda trial: trial not in model.members)
         return Row(
-            choices=members[0].record.label(self.varied),
-            default=all(member.record.default for member in members),
-            planes={input_name(member, self.task): self._entry(member) for member in members},
-            **self._scores(model),
+            choices=members_first[0].record.label(self.pool.varied),
+            default=all(trial.record.default for trial in trials),
+            planes={self._plane(trial): self._entry(trial) for trial in members_first},
+            **model.scores(),
         )
 
-    def _entry(self, member: Candidate) -> Entry:
-        record, model = member.record, self.ensemble.alone(member)
-        scores = {
-            split: exams and exams.score(self.objective, model.calls(split)) for split, exams in self.exams.items()
+    def _entry(self, trial: Candidate) -> Entry:
+        model = self.ensemble.alone(trial)
+        scores: dict[str, Any] = {
+            split: scorer and scorer.score(self.objective, model.calls(split)) for split, scorer in self.scorers.items()
         }
         return Entry(
-            trial=record.key, status=record.status, epochs_run=len(record.epochs), slices=self._slices(member), **scores
+            trial=trial.record.key,
+            status=trial.record.status,
+            epochs_run=len(trial.record.epochs),
+            slices=self.ensemble.slice_scores(trial),
+            **scores,
         )

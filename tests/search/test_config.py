@@ -83,7 +83,7 @@ def test_a_space_file_of_ones_own(tmp_path):
 
 def test_help_lists_keys_with_their_defaults(capsys):
     assert main(["search", "--help"]) == 0
-    assert re.search(r"trial\.lr=1e-05 +\w", capsys.readouterr().out)
+    assert re.search(r"trial\.lr=0\.0003 +\w", capsys.readouterr().out)
 
 
 def test_the_plan_has_a_trial_per_value_and_cell_with_the_default_first(phantoms):

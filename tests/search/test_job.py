@@ -97,7 +97,8 @@ def test_evaluate_on_the_test_exams_gives_the_runs_test_scores(finished_run, pha
     assert scores == pytest.approx(expected, abs=1e-5)
     assert not summary_of(tmp_path)["training_data"]
     assert main(["evaluate", str(finished_run / "export"), f"data={phantoms}", f"out={tmp_path}"]) == 0
-    assert summary_of(tmp_path)["training_data"]
+    again = summary_of(tmp_path)
+    assert (again["training_data"], again["left_out"], again["tasks"]["acl"]["test"]["exams"]) == (True, 60, 20)
 
 
 def test_the_export_stands_alone_and_fits_its_schema(finished_run, phantoms):
@@ -115,12 +116,12 @@ def test_the_export_stands_alone_and_fits_its_schema(finished_run, phantoms):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("version: 1", "version: 3", "format version 3"),
+        ("version: 2", "version: 3", "format version 3"),
         ("file: acl-axial", "file: ../acl-axial", "weights.file"),
         ("file: acl-axial", "file: acl-coronal", "not the file that was exported"),
         ("backbone: test_resnet", "backbone: test_efficientnet", "does not fit"),
         ("backbone: test_resnet", "backbone: !!python/name:os.getcwd ''", "not valid YAML"),
-        ("mean: 0.449", "mean: 0.5", "preprocessing was edited"),
+        ("  mean: 0.", "  mean: 0.1", "preprocessing was edited"),
     ],
 )
 def test_a_damaged_export_is_refused(finished_run, phantoms, tmp_path, old, new, cause):
@@ -155,7 +156,10 @@ def test_the_test_split_changes_nothing_in_the_export_but_its_scores(finished_ru
             before, after = flatten(read_yaml(file)), flatten(read_yaml(other))
             changed = {key for key in before | after if before[key] != after[key]}
             assert changed
-            assert all(".test." in key or key == "provenance.data_fingerprint" for key in changed)
+            assert all(".test." in key or key in ("provenance.data_fingerprint", "notes") for key in changed)
+            assert [note for note in after.get("notes", []) if "test split" not in note] == [
+                note for note in before.get("notes", []) if "test split" not in note
+            ]
         else:
             assert file.read_bytes() == other.read_bytes()
 

@@ -6,9 +6,10 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.simulation import Scenario, search
 from kneetune.cli.main import main
+from kneetune.kinds.binary.bootstrap import Bootstrap, Calls
+from kneetune.kinds.binary.correction import corrected_scores
 from kneetune.search.selection import regression
-from kneetune.search.selection.correction import corrected_scores
-from kneetune.search.selection.uncertainty import Bootstrap, resample
+from kneetune.search.selection.uncertainty import resample
 from tests.made_up import MadeUpRun, noise
 from tests.support import summary_of
 
@@ -26,7 +27,7 @@ def test_the_regression_is_scikit_learns(scale, separation):
     random = np.random.default_rng(separation)
     labels = (np.arange(90) < 15).astype(float)
     inputs, counts = expit(separation * labels[:, None] + random.normal(size=(90, 3))), resample(np.arange(90), 4)
-    fitted = regression.fit(inputs[:, None], labels, counts, scale)(inputs[:, None])
+    fitted = regression.fit(inputs[:, None], labels, counts, scale, signed=True)(inputs[:, None])
     for draw, weights in enumerate(counts.T):
         x = inputs
         if scale == "logit":
@@ -41,7 +42,8 @@ def test_intervals_count_patients_not_exams():
     values = expit(labels + np.random.default_rng(0).normal(size=100))
 
     def width(copies, groups):
-        low, high = Bootstrap.of(np.tile(labels, copies), groups).scores(np.tile(values, copies), 0.5).intervals["auc"]
+        exams = Bootstrap.of(np.tile(labels, copies), groups)
+        low, high = exams.scores(Calls(np.tile(values, copies), 0.5)).intervals["auc"]
         return high - low
 
     assert width(4, np.tile(np.arange(100), 4)) == pytest.approx(width(1, np.arange(100)))
@@ -50,7 +52,7 @@ def test_intervals_count_patients_not_exams():
 
 def test_a_perfect_score_is_not_certain():
     labels = np.arange(20) % 2.0
-    scores = Bootstrap.of(labels, np.arange(20)).scores(labels * 0.8 + 0.1, 0.5)
+    scores = Bootstrap.of(labels, np.arange(20)).scores(Calls(labels * 0.8 + 0.1, 0.5))
     assert scores.intervals["auc"] == pytest.approx([0.69, 1], abs=0.01)
 
 
@@ -155,7 +157,7 @@ def test_selecting_across_runs_takes_each_planes_best_with_its_weights(tmp_path)
     planes = select(weak, strong, out=tmp_path / "both")["tasks"]["acl"]["planes"]
     assert [winner["settings"]["augment_p"] for winner in planes.values()] == [0.5, 0.9, 0.9]
     export = tmp_path / "both" / "export"
-    assert (export / "acl-coronal.safetensors").read_text() == planes["coronal"]["trial"]
+    assert (export / "acl-coronal.safetensors").read_text().startswith(planes["coronal"]["trial"])
     assert yaml.safe_load((export / "acl-coronal.yaml").read_text())["trial"]["augment_p"] == 0.9
 
 

@@ -39,7 +39,7 @@ def test_every_demo_plans_with_its_default_first_and_no_download(space):
     config, _ = load_config([f"space={space}"])
     plan = make_plan(config, load_cohort(config))
     assert all(plan.cells[cell].trials[0].default for cell in plan.cohort.cells)
-    assert not any(s.pretrained and not s.segments for part in plan.cells.values() for s in part.extremes)
+    assert not any(s.pretrained and s.applies("pretrained") for part in plan.cells.values() for s in part.extremes)
     assert Space(config.vary).locate(config.trial) is not None
 
 

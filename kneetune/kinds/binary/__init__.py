@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 from kneetune.kinds.kind import TaskKind
 
 if TYPE_CHECKING:
+    from kneetune.export.model import ExportedModel
+    from kneetune.report.views import Views
+    from kneetune.search.planning.cohort import Cohort
+    from kneetune.search.selection.selector import Selector
     from kneetune.trainables.tasks.training import Training
 
 BinaryMetric = Literal[
@@ -32,7 +36,31 @@ class Binary(TaskKind):
     }
 
     @property
+    def cohort(self) -> "type[Cohort]":
+        from kneetune.kinds.binary.cohort import BinaryCohort
+
+        return BinaryCohort
+
+    @property
     def training(self) -> "Training":
         from kneetune.trainables.tasks.binary.training import BinaryTraining
 
         return BinaryTraining()
+
+    @property
+    def selector(self) -> "Selector":
+        from kneetune.kinds.binary.selection import BinarySelector
+
+        return BinarySelector()
+
+    @property
+    def model(self) -> "type[ExportedModel]":
+        from kneetune.kinds.binary.model import Model
+
+        return Model
+
+    @property
+    def views(self) -> "Views":
+        from kneetune.kinds.binary.views import BinaryViews
+
+        return BinaryViews()

@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 from kneetune.kinds.kind import TaskKind
 
 if TYPE_CHECKING:
+    from kneetune.export.model import ExportedModel
+    from kneetune.report.views import Views
+    from kneetune.search.planning.cohort import Cohort
+    from kneetune.search.selection.selector import Selector
     from kneetune.trainables.tasks.training import Training
 
 MaskMetric = Literal["dice", "assd", "hd95"]
@@ -20,7 +24,31 @@ class Segmentation(TaskKind):
     demo: ClassVar[dict[str, Any]] = {"trial": {"unet_width": 8, "epochs": 4, "lr": 1e-2}}
 
     @property
+    def cohort(self) -> "type[Cohort]":
+        from kneetune.kinds.segmentation.cohort import MaskCohort
+
+        return MaskCohort
+
+    @property
     def training(self) -> "Training":
         from kneetune.trainables.tasks.segmentation.training import SegmentationTraining
 
         return SegmentationTraining()
+
+    @property
+    def selector(self) -> "Selector":
+        from kneetune.kinds.segmentation.selection import MaskSelector
+
+        return MaskSelector()
+
+    @property
+    def model(self) -> "type[ExportedModel]":
+        from kneetune.kinds.segmentation.model import SegmentationModel
+
+        return SegmentationModel
+
+    @property
+    def views(self) -> "Views":
+        from kneetune.kinds.segmentation.views import MaskViews
+
+        return MaskViews()

@@ -1,11 +1,12 @@
 """The papers' figures on MRNet, to stand beside a run on that very data set."""
 
-from kneetune.report.tables import Table, number, score
+from kneetune.report.tables import Table, estimate, number, score
 from kneetune.runs.folder import LABEL
 from kneetune.search.selection.pool import Pool
 from kneetune.search.selection.schema import Summary
 
-EXAMS, POSITIVES = 1250, {"abnormal": 1008, "acl": 262, "meniscus": 449}
+EXAMS = 1250
+POSITIVES = {"abnormal": 1008, "acl": 262, "meniscus": 449}
 PLANES = ("axial", "coronal", "sagittal")
 # AUC on MRNet's `valid` set: each plane, and then the ensemble.
 PAPERS: dict[str, dict[str, tuple[float | None, ...]]] = {
@@ -24,15 +25,17 @@ OPTIMISTIC = "chosen and reported on valid: optimistic"
 
 
 def published_table(pool: Pool, summary: Summary) -> Table | None:
-    """None unless the run's exams and positives count up to MRNet's."""
+    """Return the run's AUCs beside the papers', or None unless its exams and positives count up to MRNet's."""
     tasks = [task for task in summary.tasks if task in POSITIVES]
-    if len(pool.exams) != EXAMS or not tasks or any(pool.exams[LABEL + t].sum() != POSITIVES[t] for t in tasks):
+    same_positives = all(pool.exams[LABEL + task].sum() == POSITIVES[task] for task in tasks)
+    if not (tasks and len(pool.exams) == EXAMS and same_positives):
         return None
     rows = []
     for task in tasks:
         found = summary.tasks[task]
-        split, protocol = ("test", "holdout: valid chose nothing") if found.test else ("tuning", f"paper, {OPTIMISTIC}")
-        planes = [score(getattr(found.planes.get(plane), split, None), "auc", False) for plane in PLANES]
+        split = found.reported_split
+        protocol = "holdout: valid chose nothing" if found.test else f"paper, {OPTIMISTIC}"
+        planes = [estimate(getattr(found.planes.get(plane), split, None), "auc") for plane in PLANES]
         rows.append([task, "this run", protocol, *planes, score(getattr(found, split), "auc")])
         rows += [[task, name, OPTIMISTIC, *map(number, figures[task])] for name, figures in PAPERS.items()]
     return Table("published", "AUC on MRNet's valid set", ["task", "source", "protocol", *PLANES, "ensemble"], rows)

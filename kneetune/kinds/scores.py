@@ -1,0 +1,6 @@
+"""The scores of every kind of task, as one type for the files that hold them."""
+
+from kneetune.kinds.binary.scores import BinaryScores
+from kneetune.kinds.segmentation.scores import MaskScores
+
+Scores = BinaryScores | MaskScores

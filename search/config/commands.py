@@ -1,0 +1,55 @@
+"""The keys of every command but `search`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from kneetune.search.config.schema import DataKeys, Folds, Grades, Resources
+from kneetune.strict import Strict
+
+
+class Check(DataKeys):
+    data: str = Field(description="a data set, or a hospital's DICOM export")
+    out: str = Field("runs/check", description="a folder for summary.json, the contact sheet and any draft")
+    labels: str | None = Field(None, description="for a DICOM export: the sheet of labels to join")
+    series: dict[Literal["axial", "coronal", "sagittal"], str] = Field(
+        {}, description="for a DICOM export: series.<plane> is text that the description must contain"
+    )
+
+
+class Select(Strict):
+    out: str | None = Field(None, description="where to write; null: into the run, if there is only one")
+
+
+class Report(Strict):
+    out: str | None = Field(None, description="the page to write; null: RUN/report.html")
+    data: str | None = Field(None, description="the run's data, to show patients' images and ids; null: none appear")
+
+
+class NoKeys(Strict):
+    pass
+
+
+class Predict(Strict):
+    data: str = Field(description="the exams; labels are not needed")
+    out: str = Field(description="a .csv file, or a folder for predictions.csv or the masks")
+
+
+class Evaluate(Strict):
+    data: str = Field(description="labelled exams; those that trained or tuned the model are left out")
+    out: str = Field(description="a folder for summary.json and predictions.csv")
+    positive_from: Grades = Field({})
+
+
+class Train(Strict):
+    data: str = Field(description="labelled exams")
+    out: str = Field(description="the new run folder")
+    trial: dict[str, Any] = Field({}, description="trial.<setting> overrides the exported one")
+    positive_from: Grades = Field({})
+    resources: Resources = Resources()
+    folds: Folds | None = Field(None, description="null: as exported")
+    seed: Annotated[int, Field(ge=0)] | None = Field(None, description="null: as exported")
+
+
+class Clean(Strict):
+    dry_run: bool = Field(False, description="show what would be freed, and delete nothing")
