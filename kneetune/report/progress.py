@@ -1,4 +1,4 @@
-"""The live view: a table on a terminal, and a plain line now and then in a log."""
+"""The live view of a search: a table on a terminal, and a plain line now and then in a log."""
 
 import math
 import textwrap
@@ -15,72 +15,100 @@ from kneetune.runs.record import Record, ranked
 from kneetune.search.config.parse import assignments
 from kneetune.search.scheduling.dispatcher import Dispatcher
 
-TERMINAL_SECONDS, LOG_SECONDS = 1, 15
+TERMINAL_SECONDS = 1  # between two showings
+LOG_SECONDS = 15
 OTHER_COLUMNS = 64  # characters that the table needs besides the best trial
-STATUSES = ("running", "pending", "paused", "stopped", "finished", "diverged", "failed")
+USUAL_STATUSES = ("running", "pending", "paused", "stopped", "finished")
+RARE_STATUSES = ("diverged", "failed")  # these get a column only once a trial has them
 
 
 def cells_table(statuses: dict[tuple[str, str], list[str]], records: Sequence[Record], varied: Sequence[str]) -> Table:
-    """A row for each task and plane: its best trial so far, and how many trials have each status."""
-    best = {(r.cell.task, r.cell.plane): r for r in reversed(ranked(r for r in records if r.eligible))}
-    shown = [s for s in STATUSES if s in STATUSES[:5] or any(s in cell for cell in statuses.values())]
-
-    def leader(record: Record | None) -> str:
-        if record is None:
-            return "-"
-        label = textwrap.shorten(
-            assignments(record.label(varied)), max(16, console.width - OTHER_COLUMNS), placeholder=" ..."
-        )
-        return f"{record.best().score:.3f} {label}"
-
-    rows = [[*cell, leader(best.get(cell)), *map(own.count, shown)] for cell, own in statuses.items()]
+    """Make a table with a row for each task and plane: its best trial so far, and how many have each status."""
+    leaders: dict[tuple[str, str], Record] = {}
+    for record in ranked(record for record in records if record.eligible):
+        leaders.setdefault((record.cell.task, record.cell.plane), record)
+    seen = {status for own in statuses.values() for status in own}
+    shown = [*USUAL_STATUSES, *(status for status in RARE_STATUSES if status in seen)]
+    rows = []
+    for cell, own in statuses.items():
+        best = _score_and_label(leaders[cell], varied) if cell in leaders else "-"
+        rows.append([*cell, best, *map(own.count, shown)])
     return table(["task", "plane", "best", *shown], rows)
 
 
+def _score_and_label(record: Record, varied: Sequence[str]) -> str:
+    width = max(16, console.width - OTHER_COLUMNS)
+    label = textwrap.shorten(assignments(record.label(varied)), width, placeholder=" ...")
+    return f"{record.best().score:.3f} {label}"
+
+
 class Progress:
+    """Within its `with` block, `refresh` shows the state of the search whenever that is due."""
+
     def __init__(self, dispatcher: Dispatcher, slots: int) -> None:
-        self.dispatcher, self.slots = dispatcher, slots
-        self.live = Live(console=console, auto_refresh=False) if console.is_terminal else None
-        self.started = self.shown = time.monotonic()
-        self.epochs_before = self._epochs_done()
+        self.dispatcher = dispatcher
+        self.slots = slots
+        self._live = Live(console=console, auto_refresh=False) if console.is_terminal else None
+        self._started_at = time.monotonic()
+        self._shown_at = self._started_at
+        self._epochs_at_start = self._epochs_done()
 
     def __enter__(self) -> "Progress":
-        if self.live:
-            self.live.start()
+        if self._live:
+            self._live.start()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._show()
-        if self.live:
-            self.live.stop()
+        if self._live:
+            self._live.stop()
 
     def refresh(self) -> None:
-        if time.monotonic() > self.shown + (TERMINAL_SECONDS if self.live else LOG_SECONDS):
+        interval = TERMINAL_SECONDS if self._live else LOG_SECONDS
+        if time.monotonic() > self._shown_at + interval:
             self._show()
 
     def _show(self) -> None:
-        self.shown = time.monotonic()
-        cells, varied = self.dispatcher.cells, self.dispatcher.folder.description.varied
-        records = [record for trials in cells.values() for record in trials]
-        if self.live:
-            statuses = {(cell.task, cell.plane): [str(r.status) for r in trials] for cell, trials in cells.items()}
-            self.live.update(Group(cells_table(statuses, records, varied), self._timing()), refresh=True)
+        self._shown_at = time.monotonic()
+        cells = self.dispatcher.cells
+        records = [record for own in cells.values() for record in own]
+        if self._live:
+            statuses = {(cell.task, cell.plane): [str(record.status) for record in own] for cell, own in cells.items()}
+            overview = cells_table(statuses, records, self.dispatcher.folder.description.varied)
+            self._live.update(Group(overview, self._timing()), refresh=True)
         else:
-            total = Counter[str](record.status for record in records)
-            say(f"{self._timing()}; trials: {', '.join(f'{total[s]} {s}' for s in STATUSES if total[s])}")
+            counts = Counter[str](record.status for record in records)
+            parts = [f"{counts[status]} {status}" for status in USUAL_STATUSES + RARE_STATUSES if counts[status]]
+            say(f"{self._timing()}; trials: {', '.join(parts)}")
 
     def _epochs_done(self) -> int:
         saved = sum(len(record.epochs) - record.shared_epochs for record in self.dispatcher.records.values())
         return saved + sum(map(len, self.dispatcher.unsaved.values()))
 
     def _timing(self) -> str:
-        elapsed, done, left = self.shown - self.started, self._epochs_done(), self.dispatcher.epochs_left()
-        # Until every worker has reported, the time so far is mostly start-up.
-        new = done - self.epochs_before
-        seconds = elapsed / new * left if new >= self.slots else math.inf
-        budget, growing = max(0, self.dispatcher.course.deadline - self.shown), bool(self.dispatcher.proposers)
-        seconds = budget if growing else min(seconds, budget) if left else 0
-        remaining = "more trials to come" if growing else "estimating the time left"
-        remaining = remaining if seconds == math.inf else f"about {duration(seconds)} left"
-        demo = "DEMO " * self.dispatcher.folder.description.demo
-        return f"{demo}{done}{f' of about {done + left}' * (not growing)} epochs in {duration(elapsed)}, {remaining}"
+        """Return a line such as "40 of about 155 epochs in 2 min, about 6 min left"."""
+        elapsed = self._shown_at - self._started_at
+        done = self._epochs_done()
+        budget_left = max(0, self.dispatcher.course.deadline - self._shown_at)
+        if self.dispatcher.proposers:
+            epochs = f"{done} epochs"
+            seconds_left = budget_left
+            outlook = "more trials to come"
+        else:
+            left = self.dispatcher.epochs_left()
+            epochs = f"{done} of about {done + left} epochs"
+            seconds_left = min(self._seconds_for(left, done, elapsed), budget_left)
+            outlook = "estimating the time left"
+        if seconds_left < math.inf:
+            outlook = f"about {duration(seconds_left)} left"
+        line = f"{epochs} in {duration(elapsed)}, {outlook}"
+        return f"DEMO {line}" if self.dispatcher.folder.description.demo else line
+
+    def _seconds_for(self, left: int, done: int, elapsed: float) -> float:
+        """Estimate the seconds for the epochs left, at this start's rate so far."""
+        if left == 0:
+            return 0
+        trained = done - self._epochs_at_start
+        if trained < self.slots:  # until every worker has reported, the time so far is mostly start-up
+            return math.inf
+        return elapsed / trained * left

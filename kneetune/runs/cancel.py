@@ -1,4 +1,4 @@
-"""Asking a run's driver to stop, from any machine that sees its folder."""
+"""A run's driver can be asked to stop from any machine that sees its folder, by a file that it watches for."""
 
 import os
 import signal
@@ -8,20 +8,23 @@ from contextlib import contextmanager
 from pathlib import Path
 
 REQUEST = ".cancel"
+WATCH_SECONDS = 0.5
 
 
 def request_cancel(folder: Path) -> None:
+    """Ask the driver that works in this folder to stop."""
     (folder / REQUEST).touch()
 
 
 @contextmanager
 def cancellable(folder: Path) -> Iterator[None]:
-    """Within this, a request acts as SIGTERM does."""
-    request, over = folder / REQUEST, threading.Event()
-    request.unlink(missing_ok=True)
+    """Make a request to cancel act on this process as SIGTERM does."""
+    request = folder / REQUEST
+    request.unlink(missing_ok=True)  # it was meant for an earlier driver
+    is_over = threading.Event()
 
     def watch() -> None:
-        while not over.wait(0.5):
+        while not is_over.wait(WATCH_SECONDS):
             if request.exists():
                 os.kill(os.getpid(), signal.SIGTERM)
                 return
@@ -30,5 +33,5 @@ def cancellable(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        over.set()
+        is_over.set()
         request.unlink(missing_ok=True)

@@ -22,9 +22,10 @@ SEGMENTER = "roi"
 CURVES = "tensorboard"
 CURVES_FILE = "events.out.tfevents.0"
 STUDY = "optuna.db"
+STUDY_JOURNAL = "optuna.db-journal"  # SQLite's own, during a write
 
 # Views repeat what the records and the exams table say, for people. They are simply written again.
-VIEWS = ("trials.csv", "epochs.csv", "splits.csv", CURVES, STUDY, f"{STUDY}-journal")
+VIEWS = ("trials.csv", "epochs.csv", "splits.csv", CURVES, STUDY, STUDY_JOURNAL)
 HELD_OUT = ("test.parquet", "test_slices.parquet", "train.parquet", "tuning.parquet")
 RESULTS = ("summary.json", "report.html")
 PATIENTS_REPORT = "report-patients.html"  # only `kneetune report` writes it

@@ -1,4 +1,4 @@
-"""The run folder's CSV files: views of the records, for people."""
+"""The run folder's CSV files are views of its records and its exams table, for people."""
 
 from collections.abc import Sequence
 
@@ -7,50 +7,75 @@ from kneetune.runs.folder import RunFolder
 from kneetune.runs.record import Record
 from kneetune.trainables.results import Epoch
 
-NAMING = ("trial", "task", "plane")
+NAMING = ("trial", "task", "plane")  # the first columns, which the varied settings follow
+Row = list[object]
 
 
-def trials_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list[str], list[list[object]]]:
-    def outcome(record: Record) -> list[object]:
-        best = [record.best().epoch, record.best().score] if record.eligible else [None, None]
-        return [record.status, len(record.epochs), *best, record.default, record.error]
-
+def trials_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list[str], list[Row]]:
+    """Return the header and the rows of a table with one row a trial."""
     header = [*NAMING, *varied, "status", "epochs_run", "best_epoch", "score", "default", "error"]
-    return header, [[*name, *outcome(record)] for name, record in _named(records, varied)]
+    rows = [_naming(record, varied) + _outcome(record) for record in _in_order(records, varied)]
+    return header, rows
+
+
+def epochs_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list[str], list[Row]]:
+    """Return the header and the rows of a table with one row for each trial and epoch."""
+    figures = list(Epoch.model_fields)
+    if not any(record.settings.sample == "slice" for record in records):
+        figures.remove("slice_score")
+    rows = []
+    for record in _in_order(records, varied):
+        naming = _naming(record, varied)
+        for epoch in record.epochs:
+            rows.append(naming + [getattr(epoch, figure) for figure in figures])
+    return [*NAMING, *varied, *figures], rows
 
 
 def write_trial_tables(folder: RunFolder, records: Sequence[Record]) -> None:
+    """Write trials.csv and epochs.csv. They hold no id, so anyone may read them."""
     varied = folder.description.varied
-    _write(folder, "trials.csv", *trials_table(records, varied))
-    by_slice = any(record.settings.sample == "slice" for record in records)
-    figures = [name for name in Epoch.model_fields if name != "slice_score" or by_slice]
-    rows = [
-        [*name, *(getattr(epoch, figure) for figure in figures)]
-        for name, record in _named(records, varied)
-        for epoch in record.epochs
-    ]
-    _write(folder, "epochs.csv", [*NAMING, *varied, *figures], rows)
+    _write(folder, "trials.csv", *trials_table(records, varied), public=True)
+    _write(folder, "epochs.csv", *epochs_table(records, varied), public=True)
 
 
 def write_splits_table(folder: RunFolder) -> None:
-    exams = folder.exams
-    folds = [fold if fold >= 0 else None for fold in exams["fold"]]
-    rows = zip(exams.index, exams["patient"], exams["split"], folds, strict=True)
-    _write(folder, "splits.csv", ["id", "patient", "split", "fold"], [list(row) for row in rows])
-
-
-def _named(records: Sequence[Record], varied: Sequence[str]) -> list[tuple[list[object], Record]]:
-    named: list[tuple[list[object], Record]] = [
-        ([r.key, r.cell.task, r.cell.plane, *r.varied(varied).values()], r) for r in records
+    """Write splits.csv: each exam's patient and split, and its fold if it has one."""
+    rows: list[Row] = [
+        [exam, patient, split, fold if fold >= 0 else None]
+        for exam, patient, split, fold in folder.exams[["patient", "split", "fold"]].itertuples()
     ]
-    return sorted(named, key=lambda pair: (pair[1].cell.name, [_sortable(value) for value in pair[0][len(NAMING) :]]))
+    _write(folder, "splits.csv", ["id", "patient", "split", "fold"], rows, public=False)
+
+
+def _naming(record: Record, varied: Sequence[str]) -> Row:
+    return [record.key, record.cell.task, record.cell.plane, *record.varied(varied).values()]
+
+
+def _outcome(record: Record) -> Row:
+    best = record.best() if record.eligible else None
+    best_epoch = best.epoch if best else None
+    score = best.score if best else None
+    return [record.status, len(record.epochs), best_epoch, score, record.default, record.error]
+
+
+def _in_order(records: Sequence[Record], varied: Sequence[str]) -> list[Record]:
+    """Sort trials by their cell, and then by their varied settings."""
+
+    def order(record: Record) -> tuple[str, list[tuple[bool, object]]]:
+        return record.cell.name, [_sortable(value) for value in record.varied(varied).values()]
+
+    return sorted(records, key=order)
 
 
 def _sortable(value: object) -> tuple[bool, object]:
-    return (False, value) if isinstance(value, int | float) else (True, str(value))
+    """Put numbers first, by size, and all else after them, as text."""
+    if isinstance(value, int | float):
+        return False, value
+    return True, str(value)
 
 
-def _write(folder: RunFolder, name: str, header: list[str], rows: list[list[object]]) -> None:
+def _write(folder: RunFolder, name: str, header: list[str], rows: list[Row], *, public: bool) -> None:
     if folder.description.demo:
-        header, rows = [*header, "demo"], [[*row, True] for row in rows]
-    write_csv(folder.path / name, header, rows, public=name != "splits.csv")
+        header = [*header, "demo"]
+        rows = [[*row, True] for row in rows]
+    write_csv(folder.path / name, header, rows, public=public)

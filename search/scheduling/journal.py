@@ -1,4 +1,4 @@
-"""`optuna.db`: a study for each cell, for optuna-dashboard. It is a view of the records, rebuilt at each start."""
+"""`optuna.db` is a view for optuna-dashboard: a study for each cell, rebuilt from the records at each start."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,35 +7,36 @@ import optuna
 from sqlalchemy.exc import SQLAlchemyError
 
 from kneetune.files import remove
+from kneetune.runs import layout
 from kneetune.runs.record import Record
 from kneetune.search.scheduling.sampler import Sampler, new_study
 from kneetune.trainables.settings import Cell
 
-FILE = "optuna.db"
-
 
 class Journal:
     def __init__(self, folder: Path, samplers: dict[Cell, Sampler]) -> None:
-        self.file, self.samplers = folder / FILE, samplers
-        for stale in (self.file, self.file.with_name(f"{FILE}-journal")):
-            remove(stale)
-        self.storage = optuna.storages.RDBStorage(f"sqlite:///{self.file}".replace("%", "%25").replace("?", "%3F"))
-        self.studies: dict[Cell, optuna.Study] = {}
-        self.written: set[str] = set()
+        self.file = folder / layout.STUDY
+        self.samplers = samplers
+        remove(self.file)
+        remove(folder / layout.STUDY_JOURNAL)
+        quoted = str(self.file).replace("%", "%25").replace("?", "%3F")
+        self._database = optuna.storages.RDBStorage(f"sqlite:///{quoted}")
+        self._studies: dict[Cell, optuna.Study] = {}
+        self._written: set[str] = set()  # the keys of the trials that it holds
 
     def update(self, records: Iterable[Record]) -> None:
-        """Add the trials that have ended."""
+        """Add the trials that have ended since the last update."""
         try:
-            self._add(records)
+            for record in records:
+                if not record.live and record.key not in self._written and record.cell in self.samplers:
+                    self._add(record)
         except (optuna.exceptions.StorageInternalError, SQLAlchemyError) as error:
             raise OSError(f"{self.file}: {error.__cause__ or error}") from error
 
-    def _add(self, records: Iterable[Record]) -> None:
-        for record in records:
-            if record.live or record.key in self.written or record.cell not in self.samplers:
-                continue
-            self.written.add(record.key)
-            if record.cell not in self.studies:
-                self.studies[record.cell] = new_study(record, storage=self.storage, study_name=record.cell.name)
-            if trial := self.samplers[record.cell].told(record):
-                self.studies[record.cell].add_trial(trial)
+    def _add(self, record: Record) -> None:
+        self._written.add(record.key)
+        if record.cell not in self._studies:
+            self._studies[record.cell] = new_study(record, storage=self._database, study_name=record.cell.name)
+        trial = self.samplers[record.cell].as_optuna_trial(record)
+        if trial:
+            self._studies[record.cell].add_trial(trial)

@@ -1,13 +1,15 @@
-"""One cell's ASHA ladder: successive halving with promotion, as a pure function of the records.
+"""A cell's ladder applies successive halving with promotion (ASHA), as a pure function of the cell's records.
 
-Of a cell's n trials, the best ceil(n / factor) go on from the first rung, ceil(n / factor²) from the second,
-and so on. A trial is promoted or stopped as soon as no outstanding result could change that, and is paused
-until then. So no rung waits for its last trial, and the outcome does not depend on the order of arrival.
+A *rung* is an epoch at which trials are compared. Of a cell's n trials, the best ceil(n / factor) go on from the first
+rung, ceil(n / factor²) from the second, and so on. A trial is promoted or stopped as soon as no outstanding result
+could change that, and is paused until then. So no rung waits for its last trial, and the outcome does not depend on
+the order of arrival.
 
 Where trials are sampled, n is those so far and some are always outstanding. There a trial also goes on once it
 is among the best 1/factor of those that have arrived.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ from typing import Literal
 
 from kneetune.runs.record import Record
 
-FIRST_SAMPLED = 6  # trials, the default among them, that are drawn at random and start together
+FIRST_SAMPLED = 6  # so many trials, the default among them, are drawn at random and start together
 Verdict = Literal["go", "wait", "stop"]
 
 
@@ -24,37 +26,40 @@ class Ladder:
     rungs: tuple[int, ...]  # epochs, counted from 1
     factor: int
     within: str | None = None  # a varied name: only trials that agree on it are compared
-    growing: bool = False
+    growing: bool = False  # whether more trials keep being sampled
 
     @classmethod
     def build(cls, first: int, factor: int, epochs: int, within: str | None = None, growing: bool = False) -> "Ladder":
+        """Make a ladder with a rung at `first`, and at each multiple by `factor` before the last epoch."""
         rungs = []
-        while first < epochs:
-            rungs.append(first)
-            first *= factor
+        rung = first
+        while rung < epochs:
+            rungs.append(rung)
+            rung *= factor
         return cls(tuple(rungs), factor, within, growing)
 
     def places(self, level: int, trials: int) -> int:
-        return -(-trials // self.factor ** (level + 1))
+        """Return how many of a cell's trials go on from a rung. The first rung is level 0."""
+        return math.ceil(trials / self.factor ** (level + 1))
 
     def holds(self, record: Record, epoch: int) -> bool:
-        """Whether a trial must be judged after this epoch. The default config never is."""
+        """Tell whether a trial must be judged after this epoch. The default config never is."""
         return epoch in self.rungs and not record.default
 
     def verdicts(self, records: Sequence[Record]) -> dict[str, Verdict]:
-        """What each unfinished trial of the cell should do next."""
-        return {key: verdict for rivals in self._groups(records) for key, verdict in self._verdicts(rivals).items()}
+        """Return what each unfinished trial of the cell should do next, by its key."""
+        verdicts: dict[str, Verdict] = {record.key: "go" for record in records if record.live}
+        for rivals in self._groups(records):
+            for level in range(len(self.rungs)):
+                self._judge_at(level, rivals, verdicts)
+        return verdicts
 
     def epochs_left(self, records: Sequence[Record]) -> int:
-        """About how many epochs the cell has still to run."""
-        stages = defaultdict(list)
-        for record in records:
-            if record.live and (left := record.settings.frozen_epochs - record.scored_epochs) > 0:
-                stages[record.settings.first_stage()].append(left)
-        shared = sum(sum(lefts) - min(lefts) for lefts in stages.values())
-        return sum(map(self._epochs_left, self._groups(records))) - shared
+        """Estimate how many epochs the cell has still to train."""
+        return sum(map(self._epochs_left, self._groups(records))) - _epochs_saved_by_sharing(records)
 
     def _groups(self, records: Sequence[Record]) -> list[Sequence[Record]]:
+        """Split a cell's trials into those that are compared with each other."""
         if self.within is None:
             return [records]
         groups = defaultdict(list)
@@ -62,30 +67,53 @@ class Ladder:
             groups[record.varied([self.within])[self.within]].append(record)
         return list(groups.values())
 
-    def _verdicts(self, records: Sequence[Record]) -> dict[str, Verdict]:
-        verdicts: dict[str, Verdict] = {record.key: "go" for record in records if record.live}
-        for level, rung in enumerate(self.rungs):
-            places = self.places(level, len(records))
-            arrived = [record for record in records if record.scored_epochs >= rung]
-            arrived.sort(key=lambda record: (record.merit(rung), record.key), reverse=True)
-            outstanding = sum(
-                verdicts.get(record.key, "stop") != "stop" and record.scored_epochs < rung <= record.settings.epochs
-                for record in records
-            )
-            sure = max(places - outstanding, len(arrived) // self.factor * self.growing)
-            for ahead, record in enumerate(arrived):
-                if record.live and record.scored_epochs == rung and self.holds(record, rung):
-                    verdicts[record.key] = "stop" if ahead >= places else "go" if ahead < sure else "wait"
-        return verdicts
+    def _judge_at(self, level: int, rivals: Sequence[Record], verdicts: dict[str, Verdict]) -> None:
+        """Set the verdicts of the trials that stand at one rung. Those at the rungs below must be set already."""
+        rung = self.rungs[level]
+        arrived = [record for record in rivals if record.scored_epochs >= rung]
+        arrived.sort(key=lambda record: (record.merit(rung), record.key), reverse=True)
+        climbing = [record for record in rivals if record.live and verdicts[record.key] != "stop"]
+        outstanding = sum(record.scored_epochs < rung <= record.settings.epochs for record in climbing)
 
-    def _epochs_left(self, records: Sequence[Record]) -> int:
-        live = [record for record in records if record.live]
-        left = sum(record.settings.epochs - record.scored_epochs for record in live if record.default)
-        others = sorted((r for r in records if not r.default), key=lambda r: (-r.scored_epochs, not r.live))
+        places = self.places(level, len(rivals))
+        sure_places = places - outstanding  # these hold even if every outstanding trial turns out better
+        if self.growing:
+            sure_places = max(sure_places, len(arrived) // self.factor)
+        for rank, record in enumerate(arrived):
+            if not (record.live and record.scored_epochs == rung and self.holds(record, rung)):
+                continue
+            if rank >= places:
+                verdicts[record.key] = "stop"
+            elif rank >= sure_places:
+                verdicts[record.key] = "wait"
+
+    def _epochs_left(self, rivals: Sequence[Record]) -> int:
+        """Count the epochs left, supposing that the trials which have got furthest take the places at each rung."""
+        left = 0
+        others = []
+        for record in rivals:
+            if not record.default:
+                others.append(record)
+            elif record.live:
+                left += record.settings.epochs - record.scored_epochs
+        others.sort(key=lambda record: (-record.scored_epochs, not record.live))
+
         starts = (0, *self.rungs)
-        for level, start in enumerate(starts):
-            entrants = others[: self.places(level - 1, len(records))]
-            for record in entrants:
-                end = min([*self.rungs[level : level + 1], record.settings.epochs])
-                left += max(0, end - max(start, record.scored_epochs)) * record.live
+        ends = (*self.rungs, math.inf)
+        for level, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            entrants = self.places(level - 1, len(rivals))  # all of them, before the first rung
+            for record in others[:entrants]:
+                if record.live:
+                    last = int(min(end, record.settings.epochs))
+                    left += max(0, last - max(start, record.scored_epochs))
         return left
+
+
+def _epochs_saved_by_sharing(records: Sequence[Record]) -> int:
+    """Count the epochs that need no training, as only the trial that is furthest into a first stage finishes it."""
+    left_by_stage = defaultdict(list)
+    for record in records:
+        left = record.settings.frozen_epochs - record.scored_epochs
+        if record.live and left > 0:
+            left_by_stage[record.settings.first_stage()].append(left)
+    return sum(sum(lefts) - min(lefts) for lefts in left_by_stage.values())

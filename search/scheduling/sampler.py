@@ -1,4 +1,4 @@
-"""Optuna's TPE over one cell's space.
+"""A sampler proposes a cell's next trials, by Optuna's tree-structured Parzen estimator (TPE).
 
 Its study is rebuilt from the records at each proposal, and its seed comes from the trial's number. So it has no
 state of its own to lose, and a resumed search proposes what an uninterrupted one would.
@@ -6,8 +6,8 @@ state of its own to lose, and a resumed search proposes what an uninterrupted on
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import optuna
@@ -21,7 +21,8 @@ from kneetune.search.config.space import Dimension, Point, Space
 from kneetune.search.scheduling.ladder import FIRST_SAMPLED
 from kneetune.trainables.settings import Settings
 
-GUIDED, TRIES = 8, 200  # draws by TPE, and then in all, to find a trial that is new and fits the budget
+GUIDED_DRAWS = 8  # by TPE, to find a trial that is new and fits the budget; the rest are at random
+ALL_DRAWS = 200
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -30,67 +31,85 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 class Sampler:
     space: Space
     seed: Hashable
-    limit: int
-    record_of: Callable[[Point], Record]
-    effect_of: Callable[[Settings], Hashable]
+    limit: int  # the most trials that the cell may have
+    record_of: Callable[[Point], Record]  # the trial that a point of the space stands for
+    effect_of: Callable[[Settings], Hashable]  # it is equal for recipes that would train the same
+    # Given a trial, the cell's others and the seconds left, it tells whether the trial fits the budget.
     fits: Callable[[Record, Sequence[Record], float], bool] | None = None
-    distributions: dict[str, BaseDistribution] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.distributions = distributions_of(self.space)
 
     def propose(self, records: Sequence[Record], seconds_left: float) -> list[Record]:
-        """The cell's next trials; none once it has enough, or nothing new would fit."""
-        known = list(records)
-        while len(known) < min(self.limit, max(FIRST_SAMPLED, len(records) + 1)):
-            if (record := self._next(known, seconds_left)) is None:
+        """Return the cell's next trials: none once it has enough, or once nothing new would fit."""
+        wanted = min(self.limit, max(FIRST_SAMPLED, len(records) + 1))
+        proposed: list[Record] = []
+        while len(records) + len(proposed) < wanted:
+            record = self._draw([*records, *proposed], seconds_left)
+            if record is None:
                 break
-            known.append(record)
-        return known[len(records) :]
+            proposed.append(record)
+        return proposed
 
-    def told(self, record: Record) -> FrozenTrial | None:
-        """A trial as Optuna is to see it; None if it lies outside the space. One that did not finish is pruned."""
+    def as_optuna_trial(self, record: Record) -> FrozenTrial | None:
+        """Return a trial as Optuna is to see it, or None if it lies outside the space."""
         params = self.space.locate(record.settings)
         if params is None:
             return None
-        state = {"finished": TrialState.COMPLETE, "failed": TrialState.FAIL}.get(record.status, TrialState.PRUNED)
-        best = {epoch: record.best(epoch).score for epoch in range(1, record.scored_epochs + 1) if record.eligible}
+        best_so_far = {}
+        if record.eligible:
+            best_so_far = {epoch: record.best(epoch).score for epoch in range(1, record.scored_epochs + 1)}
+        state = _state(record)
         return optuna.trial.create_trial(
-            state=TrialState.RUNNING if record.live and not best else state,
-            value=record.best().score if best and state != TrialState.FAIL else None,
+            state=state,
+            value=record.best().score if record.eligible and state != TrialState.FAIL else None,
             params=params,
-            distributions={path: self.distributions[path] for path in params},
-            intermediate_values=best,
+            distributions={path: self._distributions[path] for path in params},
+            intermediate_values=best_so_far,
             user_attrs={"trial": record.key, "default": record.default},
         )
 
-    def _next(self, records: Sequence[Record], seconds_left: float) -> Record | None:
+    @cached_property
+    def _distributions(self) -> dict[str, BaseDistribution]:
+        return distributions_of(self.space)
+
+    def _draw(self, records: Sequence[Record], seconds_left: float) -> Record | None:
+        """Draw until a trial is found that differs from these and fits the budget."""
         seed = int(digest(self.seed, len(records)), 16) % 2**32
-        study = new_study(records[0])
-        study.add_trials(filter(None, map(self.told, records)))
-        seen = {self.effect_of(record.settings) for record in records}
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             guided = optuna.samplers.TPESampler(seed=seed, n_startup_trials=FIRST_SAMPLED - 1, constant_liar=True)
-        for attempt, sampler in enumerate([guided] * GUIDED + [optuna.samplers.RandomSampler(seed)] * (TRIES - GUIDED)):
-            study.sampler = sampler
+        study = new_study(records[0], sampler=guided)
+        study.add_trials(filter(None, map(self.as_optuna_trial, records)))
+        tried = {self.effect_of(record.settings) for record in records}
+        for draw in range(ALL_DRAWS):
+            if draw == GUIDED_DRAWS:
+                study.sampler = optuna.samplers.RandomSampler(seed)
             trial = study.ask()
             record = self.record_of(self.space.sample(partial(_suggest, trial)))
-            if self.effect_of(record.settings) not in seen and (
-                not self.fits or self.fits(record, records, seconds_left)
-            ):
+            is_new = self.effect_of(record.settings) not in tried
+            if is_new and (self.fits is None or self.fits(record, records, seconds_left)):
                 record.number = len(records)
                 return record
-            if attempt >= GUIDED:  # a refused guess stays running, which steers the next away from it
+            if draw >= GUIDED_DRAWS:  # a refused guess of TPE's stays running, which steers its next one away
                 study.tell(trial, state=TrialState.FAIL)
         return None
 
 
 def new_study(record: Record, **options: Any) -> optuna.Study:
+    """Create an empty study for this trial's objective. The options are those of `optuna.create_study`."""
     return optuna.create_study(direction="maximize" if direction(record.objective) > 0 else "minimize", **options)
 
 
 def distributions_of(space: Space) -> dict[str, BaseDistribution]:
+    """Return a space's dimensions in Optuna's terms, by their paths."""
     return {path: _distribution(dimension) for path, dimension in space.walk()}
+
+
+def _state(record: Record) -> TrialState:
+    if record.status == "finished":
+        return TrialState.COMPLETE
+    if record.status == "failed":
+        return TrialState.FAIL
+    if record.live and not record.eligible:
+        return TrialState.RUNNING
+    return TrialState.PRUNED  # a paused trial too, so that TPE learns from its score so far
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -107,4 +126,5 @@ def _suggest(trial: optuna.Trial, path: str, dimension: Dimension) -> Any:
     if isinstance(dimension.low, int):
         return trial.suggest_int(path, dimension.low, int(dimension.high), log=dimension.log)
     value = trial.suggest_float(path, dimension.low, dimension.high, log=dimension.log)
-    return min(max(float(f"{value:.3g}"), dimension.low), dimension.high)  # people will read and type it
+    rounded = float(f"{value:.3g}")  # people will read and type it
+    return min(max(rounded, dimension.low), dimension.high)

@@ -9,15 +9,17 @@ import optuna
 import pytest
 from scipy.special import expit
 
+from kneetune.files import digest
 from kneetune.runs.record import Record
 from kneetune.search.config.space import Space, checked
 from kneetune.search.planning.plan import effect_of
 from kneetune.search.scheduling.journal import Journal
 from kneetune.search.scheduling.sampler import Sampler
 from kneetune.trainables.settings import trial_key
-from tests.made_up import MadeUpRun, noise, settings_of
+from tests.made_up import MadeUpRun, settings_of
 
 LABELS = np.arange(400) % 2.0
+DEFAULT = {"optimizer": "adam", "schedule": "plateau", "warmup_steps": 0}
 VARY = {
     "training": {
         "adam": {"optimizer": "adam", "lr": {"low": 1e-6, "high": 1e-1, "log": True}},
@@ -29,13 +31,14 @@ VARY = {
 def sampled(path, vary=VARY, limit=30, **options):
     def outputs(spec, epoch):  # Adam at 1e-3 is best, and the default of 1e-6 learns nothing
         quality = 2 * math.exp(-((math.log10(spec.settings.lr) + 3) ** 2)) / (1 + (spec.settings.optimizer == "sgd"))
-        return expit(quality * LABELS + noise(spec, epoch, 400))
+        seed = int(digest(spec.settings.optimizer, spec.settings.lr, epoch), 16)  # whatever the other defaults are
+        return expit(quality * LABELS + np.random.default_rng(seed).normal(size=400))
 
-    made_up = MadeUpRun(path, {"acl": LABELS}, ["axial"], "lr", [1e-6], outputs, 3, (1,))
+    made_up = MadeUpRun(path, {"acl": LABELS}, ["axial"], "lr", [1e-6], outputs, 3, (1,), **DEFAULT)
     (cell,) = made_up.ladders
 
     def record_of(point):
-        settings = settings_of(**{"epochs": 3, "lr": 1e-6} | point.values)
+        settings = settings_of(**{"epochs": 3, "lr": 1e-6} | DEFAULT | point.values)
         return Record(
             key=trial_key(cell, settings), cell=cell, settings=settings, objective="auc", choices=point.choices
         )
