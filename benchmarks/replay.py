@@ -19,7 +19,7 @@ DRAWS, CONFIGS = 300, 21
 
 
 def replay(whole, first, factor):
-    """The records as this rule would have left them."""
+    """Return the records as this rule would have left them."""
     epochs = whole[0].settings.epochs
     ladder = Ladder.build(max(1, round(first * epochs)), factor, epochs)
     records = [record.model_copy(update={"status": "paused", "epochs": []}) for record in whole]
@@ -27,21 +27,23 @@ def replay(whole, first, factor):
         for record, full in zip(records, whole, strict=True):
             if verdicts.get(record.key) == "go":
                 end = min(rung for rung in (*ladder.rungs, epochs) if rung > len(record.epochs))
-                record.epochs, record.status = full.epochs[:end], "finished" if end == epochs else "paused"
+                record.epochs = full.epochs[:end]
+                record.status = "finished" if end == epochs else "paused"
             elif verdicts.get(record.key) == "stop":
                 record.status = "stopped"
     return records
 
 
 def public_searches(file):
-    """The first config of each draw stands for the default, which is never stopped."""
+    """Yield searches drawn from a file of curves. Each one's first config is its default, which is never stopped."""
     curves = pd.read_csv(file).filter(like="acc_").dropna().to_numpy()
-    shared = {"cell": Cell(tasks=("a",), planes=("a",), kind="binary"), "settings": Settings(epochs=curves.shape[1])}
-    same = dict.fromkeys(["train_loss", "tuning_loss", "lr", "seconds"], 1.0)
-    records = [
-        Record(key=str(i), objective="accuracy", epochs=[Epoch(epoch=e, score=s, **same) for e, s in scores], **shared)
-        for i, scores in enumerate(enumerate(curve, 1) for curve in curves)
-    ]
+    cell = Cell(tasks=("a",), planes=("a",), kind="binary")
+    settings = Settings(epochs=curves.shape[1])
+    unused = dict.fromkeys(["train_loss", "tuning_loss", "lr", "seconds"], 1.0)
+    records = []
+    for number, curve in enumerate(curves):
+        epochs = [Epoch(epoch=epoch, score=score, **unused) for epoch, score in enumerate(curve, 1)]
+        records.append(Record(key=str(number), cell=cell, settings=settings, objective="accuracy", epochs=epochs))
     for seed in range(DRAWS):
         first, *others = (records[i] for i in np.random.default_rng(seed).choice(len(records), CONFIGS, replace=False))
         yield [first.model_copy(update={"default": True}), *others]
@@ -52,7 +54,8 @@ def show(name, searches):
     for first, factor in RULES:
         rows = []
         for whole in searches:
-            cut, best = replay(whole, first, factor), ranked(whole)[0]
+            cut = replay(whole, first, factor)
+            best = ranked(whole)[0]
             saved = sum(len(record.epochs) for record in whole) / sum(len(record.epochs) for record in cut)
             finishes = any(record.key == best.key and record.status == "finished" for record in cut)
             rows.append((saved, best.best().score - ranked(cut)[0].best().score, finishes))

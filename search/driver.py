@@ -1,7 +1,6 @@
 """The course of a run, shared by `search` and `train`: plan, trials, outputs of the kept weights, selection."""
 
 import math
-import re
 import shutil
 import time
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from kneetune.errors import UserError
 from kneetune.events import emit
+from kneetune.export.read import Export
 from kneetune.export.write import copy_segmenter
 from kneetune.report.console import counted, say
 from kneetune.report.plan import show_plan
@@ -75,7 +75,8 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
         save_outputs(folder, inputs, workers, share)
         summary = conclude([folder], folder.path, combinations=False, demo_data=demo_data)
         if folder.mirror:
-            push_outputs(folder, folder.mirror, exported_files(folder.path / layout.EXPORT))
+            export = Export(folder.path / layout.EXPORT)
+            push_outputs(folder, folder.mirror, [*export.files(), export.folder / "schema.json"])
     emit("concluded")
 
     show_results(summary, folder.path, demo_data)
@@ -83,15 +84,6 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
     if unfinished:
         say(f"The budget ended with {counted(unfinished, 'trial')} unfinished. The same command goes on.")
     return 1 if failed or summary.search.cells_without_winner else 0
-
-
-def exported_files(export: Path) -> list[Path]:
-    """List an export's own files, without what the user has put beside them."""
-    files = [export / "schema.json", export / "ensemble.yaml", *export.glob("roi/*")]
-    for file in files:
-        if file.suffix == ".yaml" and file.parent == export:
-            files += [export / name for name in re.findall(r" (?:model|file): '?([^'\n]+)", file.read_text())]
-    return list(dict.fromkeys(files))
 
 
 def _open(path: str, description: Description, storage: Storage | None) -> RunFolder:

@@ -11,8 +11,7 @@ from kneetune.cli import main as cli
 from kneetune.search.config.load import load_config
 from kneetune.search.driver import drive
 from kneetune.search.execution.in_process import Workers
-from kneetune.search.planning.cohort import load_cohort
-from kneetune.search.planning.plan import make_plan
+from kneetune.search.planning.resume import plan_run
 from tests.support import TINY, epochs_of, summary_of, trials_of
 
 # The function to die at, at which of its calls, and whether before or after that call has run.
@@ -78,7 +77,7 @@ def die_at(moment):
 
 def run_here(keys):
     config, _ = load_config(keys)
-    return drive(make_plan(config, load_cohort(config)), Workers())
+    return drive(plan_run(config), Workers())
 
 
 def main(moment, *keys):

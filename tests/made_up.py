@@ -35,29 +35,15 @@ class MadeUpRun:
     def __init__(self, path, labels, planes, varied, values, outputs, epochs=1, rungs=(), objective="auc", **fixed):
         count = len(next(iter(labels.values())))
         self.fold = np.where(np.arange(count) < count // 2, 0, TEST)
-        self.labels, self.outputs, self.objective = labels, outputs, objective
+        self.labels = labels
+        self.outputs = outputs
+        self.objective = objective
         self.ids = np.array([f"exam{i:05d}" for i in range(count)])
         columns = {"patient": "", "group": np.arange(count), "split": Splits(self.fold, self.fold).names}
         columns |= {"fold": self.fold} | {LABEL + task: column for task, column in labels.items()}
-        geometry = Geometry(slices=[1, 1], size=[32, 32], pixel_mm=None, slice_mm=None, orientations=None)
-        description = Description(
-            demo=False,
-            space="made-up",
-            varied=[varied],
-            procedure=Procedure(
-                objective=objective, protocol="holdout", paper=Paper(), positive_from={},
-                split=Fractions(), folds=1, repeats=1, seed=0
-            ),
-            data=Data(
-                fingerprint="0", planes=dict.fromkeys(planes, "0"), geometry=dict.fromkeys(planes, geometry),
-                split_by="exam",
-            ),
-            identity={},
-            config={},
-            versions={},
-        )  # fmt: skip
         self.folder = RunFolder(path)
-        self.folder.begin(description, pd.DataFrame(columns, index=pd.Index(self.ids, name="id")))
+        exams = pd.DataFrame(columns, index=pd.Index(self.ids, name="id"))
+        self.folder.begin(_description(planes, varied, objective), exams)
         cells = [Cell(tasks=(task,), planes=(plane,), kind="binary") for task in labels for plane in planes]
         recipes = [settings_of(epochs=epochs, **{varied: value}, **fixed) for value in values]
         shared = {"seed": 0, "repeats": 1, "objective": objective, "views": (), "targets": "", "weights": None}
@@ -115,7 +101,9 @@ class MadeUpRun:
 
     def play(self, slots=1, seed=0, legs=math.inf, budget=None, **options):
         """Run legs `slots` at a time, ending in random order, until all are done or `legs` have ended."""
-        dispatcher, running, random = self.dispatcher(budget, **options), [], np.random.default_rng(seed)
+        dispatcher = self.dispatcher(budget, **options)
+        random = np.random.default_rng(seed)
+        running = []
         while legs > 0 and not dispatcher.finished:
             while len(running) < slots and (leg := dispatcher.start_leg()):
                 running.append(leg)
@@ -125,7 +113,9 @@ class MadeUpRun:
         return dispatcher
 
     def finish(self):
-        records, rows = self.play().records, np.flatnonzero(self.fold == TEST)
+        """Train to the end, and save the kept weights' test outputs. Return the run's path."""
+        records = self.play().records
+        rows = np.flatnonzero(self.fold == TEST)
         gather_weights(self.folder)
         tables = []
         for record in records.values():
@@ -134,6 +124,21 @@ class MadeUpRun:
                 tables.append(labelled(self.folder, [record], long_rows(rows, 0, record.cell.tasks, values)))
         write_held_out(self.folder, "test", tables)
         return self.folder.path
+
+
+def _description(planes, varied, objective):
+    geometry = Geometry(slices=[1, 1], size=[32, 32], pixel_mm=None, slice_mm=None, orientations=None)
+    procedure = Procedure(
+        objective=objective, protocol="holdout", paper=Paper(), positive_from={}, split=Fractions(),
+        folds=1, repeats=1, seed=0,
+    )  # fmt: skip
+    data = Data(
+        fingerprint="0", planes=dict.fromkeys(planes, "0"), geometry=dict.fromkeys(planes, geometry), split_by="exam"
+    )
+    return Description(
+        demo=False, space="made-up", varied=[varied], procedure=procedure, data=data,
+        identity={}, config={}, versions={},
+    )  # fmt: skip
 
 
 def small_run(path, values=None, **fixed):

@@ -82,7 +82,7 @@ class Progress:
             say(f"{self._timing()}; trials: {', '.join(parts)}")
 
     def _epochs_done(self) -> int:
-        saved = sum(len(record.epochs) - record.shared_epochs for record in self.dispatcher.records.values())
+        saved = sum(record.own_epochs for record in self.dispatcher.records.values())
         return saved + sum(map(len, self.dispatcher.unsaved.values()))
 
     def _timing(self) -> str:

@@ -31,7 +31,7 @@ class CannotWrite(UserError):
     """A checkpoint or a record cannot be written. Every other trial would meet the same, so the search ends."""
 
     @classmethod
-    def at(cls, place: object, error: Exception) -> "CannotWrite":
+    def at(cls, place: object, error: object) -> "CannotWrite":
         cause = "its disk is full" if is_full_disk(error) else " ".join(str(error).split())[:300]
         return cls(
             f"{place}: cannot be written ({cause}). "

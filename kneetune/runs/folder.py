@@ -19,6 +19,7 @@ from kneetune.runs.description import Description, is_marked, read_description, 
 from kneetune.runs.mirror import Mirror
 from kneetune.runs.parquet import read_table, write_table
 from kneetune.runs.record import Record, read_record
+from kneetune.runs.selection import is_selection
 from kneetune.runs.storage import Storage
 from kneetune.trainables.results import WEIGHTS
 
@@ -120,7 +121,7 @@ class RunFolder:
         file = self.path / layout.CONFIG
         if is_marked(file):
             return read_description(file)
-        if (self.path / "selection.yaml").is_file():
+        if is_selection(self.path):
             raise UserError(f"{self.path}: is a selection from other runs, which its selection.yaml names")
         self._refuse_if_config_is_lost()
         raise UserError(f"{self.path}: is not a run folder (it needs a {layout.CONFIG} that a search wrote)")
@@ -136,7 +137,7 @@ class RunFolder:
         A trial's folder gets its record before all else, so one that has content and no record is damaged.
         """
         folders = sorted(self.path.glob(f"{layout.TRIALS}/[!.]*/"))
-        return [read_record(folder / layout.RECORD) for folder in folders if any(folder.glob("[!.]*"))]
+        return [_read_own_record(folder) for folder in folders if any(folder.glob("[!.]*"))]
 
     def write_record(self, record: Record) -> None:
         write_text(self._trial(record) / layout.RECORD, record.model_dump_json(indent=1))
@@ -234,3 +235,12 @@ class RunFolder:
 
     def _trial(self, record: Record) -> Path:
         return self.path / layout.TRIALS / record.key
+
+
+def _read_own_record(trial_folder: Path) -> Record:
+    """Read a trial's record. What it names will be replaced and deleted, so that must lie where it belongs."""
+    file = trial_folder / layout.RECORD
+    record = read_record(file)
+    if record.key != trial_folder.name or ".." in checkpoint_folder(record).split("/"):
+        raise DamagedFile(file, "it is not the record of this folder's trial, so delete the folder")
+    return record

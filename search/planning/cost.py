@@ -133,7 +133,7 @@ class Disk:
         paused = []
         largest = 0
         for cell, part in plan.cells.items():
-            checkpoint = max(plan.footprint(cell, settings)[0] for settings in part.extremes)
+            checkpoint = max(plan.footprint(cell, settings).checkpoint for settings in part.extremes)
             kept += checkpoint * WEIGHTS_SHARE * _kept_weights(plan, cell)
             paused.append(checkpoint * _paused_trials(plan, cell, slots))
             largest = max(largest, checkpoint)

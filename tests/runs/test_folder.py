@@ -47,6 +47,15 @@ def test_a_damaged_file_is_named(tmp_path, pattern, damage):
         file.write_bytes(content)
 
 
+@pytest.mark.parametrize("change", [{"key": "another"}, {"checkpoint": "../../mine"}])
+def test_a_record_cannot_name_what_lies_outside_its_place(tmp_path, change):
+    (record,) = small_run(tmp_path, values=[0.5]).play().records.values()
+    file = tmp_path / "trials" / record.key / "record.json"
+    file.write_text(record.model_copy(update=change).model_dump_json())
+    with pytest.raises(DamagedFile, match=re.escape(str(file))):
+        RunFolder(tmp_path).records()
+
+
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_file_without_a_checksum_must_still_open(tmp_path, damage):
     save_file({"a": torch.ones(64, dtype=torch.bfloat16)}, tmp_path / "best.safetensors")

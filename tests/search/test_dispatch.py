@@ -97,6 +97,16 @@ def test_more_values_extend_a_finished_run(tmp_path):
     assert all(after[key].epochs == record.epochs for key, record in before.items())
 
 
+def test_a_trial_is_known_by_its_settings_whatever_its_key(tmp_path):
+    earlier = run(tmp_path, lambda spec, epoch: 1, values=GRID[:3])
+    for number, record in enumerate(earlier.trials):
+        record.key = f"old{number}"
+    earlier.play()
+    dispatcher = run(tmp_path, lambda spec, epoch: 1, values=GRID[:3]).dispatcher()
+    assert dispatcher.finished
+    assert list(dispatcher.records) == ["old0", "old1", "old2"]
+
+
 def test_a_failed_trial_blocks_nothing_and_is_tried_again_at_the_next_start(tmp_path):
     made_up = run(tmp_path, lambda spec, epoch: 1)
     dispatcher, broken = made_up.dispatcher(), made_up.specs[3].key

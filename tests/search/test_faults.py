@@ -22,9 +22,10 @@ def test_kills_at_the_worst_moments_change_nothing(phantoms, tmp_path):
 
 FILLING = """
 mount -t tmpfs -o size=200m none "$RUN" || exit 99
-(until ls "$RUN"/trials/*/tuning.parquet; do sleep 0.05; done; sleep 0.3; cat /dev/zero > "$RUN/filler") > /dev/null 2>&1 &
+(until ls "$RUN"/trials/*/tuning.parquet; do sleep 0.05; done
+sleep 0.3; cat /dev/zero > "$RUN/filler") > /dev/null 2>&1 &
 "$@"; echo "first: $?"
-rm "$RUN/filler"; "$@" && cp "$RUN/summary.json" "$RUN/.."
+rm "$RUN/filler"; cp -a "$RUN" "$RUN/../roomy"
 """
 
 
@@ -37,7 +38,8 @@ def test_a_full_disk_ends_a_search_on_ray_clearly_and_it_goes_on_once_there_is_r
     done = subprocess.run(script, capture_output=True, text=True, timeout=300)
     assert "first: 2" in done.stdout, done.stderr
     assert ("No space left" in done.stderr or "is full" in done.stderr) and "Traceback" not in done.stderr, done.stderr
-    assert summary_of(tmp_path) == summary_of(finished_run)
+    assert RunFolder(tmp_path / "roomy").has_trained()
+    assert search_without_ray(phantoms, tmp_path / "roomy", *GRID) == summary_of(finished_run)
 
 
 def test_a_search_that_would_outgrow_max_disk_is_refused_before_training(phantoms, tmp_path):

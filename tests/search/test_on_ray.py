@@ -15,8 +15,10 @@ import pytest
 from kneetune.cli.main import main
 from kneetune.errors import UserError
 from kneetune.runs.storage import Storage
+from kneetune.search.driver import drive
+from kneetune.search.execution.in_process import Workers
 from tests.runs.bucket import mock_bucket
-from tests.support import GRID, ONE_TRIAL, TINY, command, epochs_of, python, summary_of
+from tests.support import GRID, ONE_TRIAL, TINY, command, epochs_of, interrupt_after, plan_for, python, summary_of
 
 
 def wait_for(condition, seconds=180):
@@ -152,16 +154,21 @@ def bucket():
 
 def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_run, phantoms, tmp_path, bucket):
     arguments = command(f"data={phantoms}", f"out={tmp_path / 'run'}", f"storage={bucket}", *TINY, *GRID)
-    driver = psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    wait_for(lambda: len(list(tmp_path.glob("run/trials/*/tuning.parquet"))) >= 6 or driver.poll() is not None)
-    assert driver.poll() is None, driver.stderr.read()
-    children = driver.children(recursive=True)
-    driver.kill()
-    wait_for(lambda: not any(map(alive, children)))
+
+    class Interrupted(Workers):
+        storage = Storage(bucket)
+
+        def train(self, dispatcher, share, refresh):
+            super().train(dispatcher, share, interrupt_after(12))
+
+    with pytest.raises(KeyboardInterrupt):
+        drive(plan_for(phantoms, f"out={tmp_path / 'run'}", *GRID), Interrupted())
+    trained = len(list(tmp_path.glob("run/trials/*/tuning.parquet")))
+    assert trained > 4 and not list(tmp_path.glob("run/trials/*/epoch-*"))
     shutil.rmtree(tmp_path / "run")
     done = subprocess.run(arguments, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
-    assert re.search(r"Brought back [5-9] trials", done.stdout)
+    assert f"Brought back {trained} trials" in done.stdout
     assert summary_of(tmp_path / "run") == summary_of(finished_run)
     stored = Storage(bucket).sizes("runs")
     mirrored = {name.partition("/")[2]: size for name, size in stored.items()}

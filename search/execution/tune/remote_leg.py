@@ -5,6 +5,7 @@ from typing import Any
 import ray
 
 from kneetune.errors import UserError
+from kneetune.runs.checkpoints import CannotWrite, is_full_disk
 from kneetune.search.execution.tune.slots import Slots
 from kneetune.search.execution.tune.trainable import Failure
 from kneetune.search.scheduling.course import Leg
@@ -55,6 +56,8 @@ class RemoteLeg:
 
     def lose(self, cause: object) -> None:
         """Give the leg back to the dispatcher, as its worker is gone."""
+        if is_full_disk(cause):  # every other leg would be lost too
+            raise CannotWrite.at("a worker's temporary folder", cause)
         self.dispatcher.lose_leg(self.key, " ".join(str(cause).split())[-300:])
 
     def _ask_for_epoch(self) -> None:
