@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from kneetune.errors import UserError
-from kneetune.kinds import KINDS, kind_trained_by
+from kneetune.kinds import KINDS
 from kneetune.trainables.augment import CROPPING, crop_size
 from kneetune.trainables.batches import Batch
 from kneetune.trainables.device import Device
@@ -34,12 +34,10 @@ class Workload:
     fewest: int  # images in a batch
     usual: int
     most: int
-    kind: str = ""  # the name of the tasks' kind; by default, the one that `settings.network` stands for
+    kind: str  # the name of the tasks' kind
 
     @classmethod
-    def of(
-        cls, settings: Settings, outputs: int, planes: int, images: tuple[int, int, int], kind: str = ""
-    ) -> "Workload":
+    def of(cls, settings: Settings, outputs: int, planes: int, images: tuple[int, int, int], kind: str) -> "Workload":
         """Return a recipe's workload. `images` is the fewest, the usual and the most that a batch holds."""
         kept = settings_that_affect(Effect.COST)
         if settings.slice_input == "stacked":  # the number of slices is then the number of channels
@@ -55,8 +53,7 @@ class Workload:
 
     @property
     def training(self) -> Training:
-        kind = KINDS[self.kind] if self.kind else kind_trained_by(self.settings.network)
-        return kind.training
+        return KINDS[self.kind].training
 
     @property
     def image_size(self) -> int:

@@ -124,10 +124,6 @@ class Settings(Framing):
     )
 
     @property
-    def segments(self) -> bool:
-        return self.network == "unet"
-
-    @property
     def by_slice(self) -> bool:
         """Whether each slice is a sample of its own. It always is for a network that has no choice of `sample`."""
         return self.sample == "slice" or not self.applies("sample")
