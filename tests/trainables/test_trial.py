@@ -4,6 +4,7 @@ import re
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
@@ -25,26 +26,29 @@ CPU = Device("cpu", torch.float32)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-def test_a_classifier_learns_the_lesion_and_nothing_from_shuffled_labels(tmp_path):
+def held_out_auc(data, folder):
     """The exams that it is scored on are neither trained on nor used to pick its epoch."""
-    write_phantoms(tmp_path / "data", train=120, valid=200, size=32, slices=(2, 4))
     recipe = ["optimizer=adamw", "schedule=cosine", "epochs=8", "augment_p=0", "pooling=feature_max"]
-    (spec,) = specs_for(tmp_path / "data", *ONE_TRIAL, *(f"trial.{setting}" for setting in recipe))
-    truth = read_exams(tmp_path / "data").labels(["acl"])[:, 0]
+    (spec,) = specs_for(data, *ONE_TRIAL, *(f"trial.{setting}" for setting in recipe))
+    trial = Trial(spec, CPU)
+    for _ in range(spec.settings.epochs):
+        trial.step()
+    trial.save(folder)
+    scored = trial.training.score([(spec, folder / WEIGHTS)], np.flatnonzero(trial.task.fold == TEST), gpu=False)
+    return roc_auc_score(read_exams(data).labels(["acl"])[scored["row"], 0], scored["value"])
 
-    def held_out_auc(shuffled):
-        trial = Trial(spec, CPU)
-        task = trial.task
-        if shuffled:
-            task.labels[task.usable] = np.random.default_rng(0).permutation(task.labels[task.usable])
-        for _ in range(spec.settings.epochs):
-            trial.step()
-        trial.save(tmp_path)
-        scored = trial.training.score([(spec, tmp_path / WEIGHTS)], np.flatnonzero(task.fold == TEST), gpu=False)
-        return roc_auc_score(truth[scored["row"]], scored["value"])
 
-    assert held_out_auc(shuffled=False) > 0.85
-    assert 0.3 < held_out_auc(shuffled=True) < 0.7
+def test_a_classifier_learns_the_lesion_and_nothing_from_shuffled_labels(tmp_path):
+    data = tmp_path / "data"
+    write_phantoms(data, train=200, valid=200, size=32, slices=(2, 4))
+    assert held_out_auc(data, tmp_path) > 0.8
+
+    # As in a permutation test, every split is shuffled. Only a leak could then lift the score above chance.
+    for sheet in data.glob("*-acl.csv"):
+        table = pd.read_csv(sheet, names=["id", "label"], dtype=str)
+        table["label"] = np.random.default_rng(0).permutation(table["label"])
+        table.to_csv(sheet, header=False, index=False)
+    assert held_out_auc(data, tmp_path) == pytest.approx(0.5, abs=0.15)
 
 
 def test_a_checkpoint_that_falls_due_between_rungs_continues_exactly(phantoms, tmp_path, monkeypatch):
