@@ -1,27 +1,126 @@
-import ast
-import re
+"""The order of imports, and who may know of what. docs/architecture.md gives the reasons."""
 
+import ast
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from kneetune.kinds import KINDS
 from tests.support import ROOT, python
 
+# A module may import those of its own entry, and of the entries before it.
+ORDER = [
+    ["errors", "strict", "files", "home", "events", "cache", "outputs"],
+    ["data"],
+    ["kinds"],  # the list of kinds, and their scores
+    ["trainables"],
+    ["search.config"],
+    ["runs"],
+    ["search.selection"],
+    ["export"],
+    ["search.scheduling"],
+    ["search.execution"],
+    ["search.planning"],
+    ["report"],
+    [f"kinds.{name}" for name in KINDS],  # each kind's parts for the stages above
+    ["search.scoring", "search.conclude", "search.driver"],
+    ["api", "cli", "search.run", "__main__"],
+]
 
-def imported_by(file):
-    for node in ast.walk(ast.parse(file.read_text())):
+
+def modules():
+    """Each source file's syntax tree, by its name under `kneetune`."""
+    found = {}
+    for folder, _, files in os.walk(ROOT / "kneetune", followlinks=True):
+        for file in files:
+            if file.endswith(".py"):
+                path = Path(folder, file)
+                name = ".".join(path.relative_to(ROOT / "kneetune").with_suffix("").parts)
+                found[name.removesuffix("__init__").rstrip(".")] = ast.parse(path.read_text())
+    return found
+
+
+MODULES = modules()
+
+
+def imported_by(tree):
+    """The full names that it imports. Those that only a type checker reads are left out."""
+    for node in ast.iter_child_nodes(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield node.module.partition(".")[0]
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            yield from imported_by(node)
 
 
-def test_trainables_knows_nothing_of_the_search():
-    for file in (ROOT / "trainables").rglob("*.py"):
-        assert not {"ray", "optuna", "search", "kneetune"} & set(imported_by(file)), file
+def ours(tree):
+    """The modules of kneetune that it imports."""
+    for name in imported_by(tree):
+        if name.startswith("kneetune."):
+            name = name.removeprefix("kneetune.")
+            yield name if name in MODULES else name.rpartition(".")[0]
 
 
-def test_only_tuning_and_cluster_import_ray_and_only_tuning_optuna():
-    def users(library):
-        return {file.parent.name for file in (ROOT / "search").rglob("*.py") if library in imported_by(file)}
+def within(name, *packages):
+    return any(name == package or name.startswith(f"{package}.") for package in packages)
 
-    assert (users("ray"), users("optuna")) == ({"tuning", "cluster"}, {"tuning"})
+
+def level(name):
+    if re.fullmatch(r"kinds\.\w+(\.scores)?", name):  # a kind's object and its scores are light, and come early
+        name = "kinds"
+    return max(number for number, packages in enumerate(ORDER) if within(name, *packages))
+
+
+def of_a_kind(name):
+    return any(within(name, f"kinds.{kind}", f"trainables.tasks.{kind}") for kind in KINDS)
+
+
+def test_imports_run_one_way():
+    kind_objects = [f"kinds.{name}" for name in KINDS]  # each imports its own parts, at their first use
+    upward = [
+        (name, used)
+        for name, tree in MODULES.items()
+        if name not in ("", "search", *kind_objects)
+        for used in ours(tree)
+        if level(used) > level(name)
+    ]
+    assert not upward
+
+
+@pytest.mark.parametrize(
+    ("library", "allowed"),
+    [
+        ("ray", ["search.execution"]),
+        ("optuna", ["search.scheduling"]),
+        ("torch", ["trainables", "search.execution"]),
+    ],
+)
+def test_a_library_is_known_to_few(library, allowed):
+    users = {name for name, tree in MODULES.items() if any(within(used, library) for used in imported_by(tree))}
+    assert users and all(within(name, *allowed) for name in users), users
+
+
+def test_only_the_list_of_kinds_and_the_api_name_a_kinds_modules():
+    users = {name for name, tree in MODULES.items() if not of_a_kind(name) and any(map(of_a_kind, ours(tree)))}
+    assert users == {"kinds", "kinds.scores", "api"}
+
+
+def test_no_other_code_asks_which_kind_it_has():
+    words = {*KINDS, *(kind.network for kind in KINDS.values())}
+    classes = {"MRNet", "UNet"}
+    asking = []
+    for name, tree in MODULES.items():
+        for node in ast.walk(tree) if not of_a_kind(name) else []:
+            compared = isinstance(node, ast.Compare | ast.MatchValue) and any(
+                isinstance(part, ast.Constant) and part.value in words for part in ast.walk(node)
+            )
+            tested = isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance"
+            if compared or (tested and classes & set(re.findall(r"\w+", ast.unparse(node.args[1])))):
+                asking.append((name, ast.unparse(node)))
+    assert not asking
 
 
 def test_a_config_error_needs_no_heavy_import():
@@ -29,17 +128,13 @@ def test_a_config_error_needs_no_heavy_import():
     assert not {"torch", "ray", "pandas", "numpy"} & set(python(code).split())
 
 
-def test_no_command_but_search_loads_ray():
-    code = "import sys, kneetune; from kneetune.cli import predict, report, select, status, train; print(*sys.modules)"
+def test_select_and_report_need_no_torch_and_no_command_but_search_loads_ray(finished_run, tmp_path):
+    code = f"""
+import sys
+from kneetune.cli.main import main
+assert main(["select", "{finished_run}", "out={tmp_path}"]) == main(["report", "{tmp_path}"]) == 0
+assert "torch" not in sys.modules
+from kneetune.cli import cancel, check, clean, evaluate, predict, status, train
+print(*sys.modules)
+"""
     assert "ray" not in python(code).split()
-
-
-def test_imports_within_search_run_one_way():
-    order = [
-        "config", "outputs", "runs", "selection", "export", "cluster", "tuning", "planning", "report", "scoring",
-        "conclude", "job", "commands", "cli", "run", "__main__", "__init__",
-    ]  # fmt: skip
-    for file in (ROOT / "search").rglob("*.py"):
-        own = order.index(file.relative_to(ROOT).parts[1].removesuffix(".py"))
-        used = re.findall(r"^ *from search\.(\w+)", file.read_text(), re.MULTILINE)
-        assert all(order.index(name) <= own for name in used), file

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kneetune.cli.draft import LEFT_OUT, draft_manifest
+from kneetune.cli.out import refuse_run_folder
 from kneetune.data.examine import Findings, examine
 from kneetune.data.exams import Exams
 from kneetune.data.groups import patients
@@ -19,7 +20,7 @@ from kneetune.outputs import OutputFolder, json_text, yaml_text
 from kneetune.report.check import show_check
 from kneetune.report.console import counted, say
 from kneetune.report.contact_sheet import draw_contact_sheet
-from kneetune.runs.description import VERSION, refuse_run_folder
+from kneetune.runs.description import VERSION
 from kneetune.runs.migration import upgrade_marks
 from kneetune.search.config.commands import Check
 from kneetune.search.config.parse import assignments, flatten

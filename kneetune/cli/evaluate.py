@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kneetune.cli.out import refuse_run_folder
 from kneetune.cli.predict import list_unfamiliar, open_export
 from kneetune.data.exams import Exams
 from kneetune.data.groups import exams_with_marks, find_groups, patients
@@ -14,7 +15,7 @@ from kneetune.export.model import ExportedModel
 from kneetune.outputs import OutputFolder, json_text, yaml_text
 from kneetune.report.console import counted, say
 from kneetune.report.results import show_table
-from kneetune.runs.description import VERSION, refuse_run_folder
+from kneetune.runs.description import VERSION
 from kneetune.runs.migration import upgrade_marks
 from kneetune.search.config.commands import Evaluate
 

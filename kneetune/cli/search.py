@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from kneetune.cli.out import refuse_stand_in
 from kneetune.report.console import say
 from kneetune.report.plan import show_demo
 from kneetune.runs.storage import Storage
@@ -15,6 +16,7 @@ from kneetune.search.planning.resume import plan_run
 
 def run(config: Config, shrunk: Tree, cluster: Joined | None, started: float) -> int:
     """Run a search with its driver in this process. With no cluster, a Ray is started here."""
+    refuse_stand_in(config.out)
     if config.data is None:
         show_demo(shrunk)
     storage = config.storage or (cluster.storage if cluster else None)

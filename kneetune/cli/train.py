@@ -1,5 +1,6 @@
 """`kneetune train`: train an export's recipes again, into a run folder of their own, without Ray."""
 
+from kneetune.cli.out import refuse_stand_in
 from kneetune.errors import UserError
 from kneetune.export.format import REGION
 from kneetune.export.read import Export
@@ -15,6 +16,7 @@ from kneetune.trainables.settings import Cell, Settings
 
 
 def run(options: Train, path: str) -> int:
+    refuse_stand_in(options.out)
     export = Export(path)
     retraining = Retraining(export, _recipes(export, options))
     return drive(plan_run(_config(export, options), retraining=retraining), Workers())

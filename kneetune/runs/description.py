@@ -12,7 +12,6 @@ from kneetune.data.survey import Geometry
 from kneetune.errors import DamagedFile, UserError
 from kneetune.kinds import Metric
 from kneetune.outputs import first_line, write_yaml
-from kneetune.runs import layout
 from kneetune.runs.migration import upgrade_description
 from kneetune.search.config.schema import Fractions, Paper, Protocol, Region
 from kneetune.strict import Strict
@@ -91,12 +90,6 @@ def write_description(file: Path, description: Description) -> None:
 def is_marked(file: Path) -> bool:
     """Tell whether this file is the description of a run, by the mark that kneetune puts on its first line."""
     return first_line(file) == f"# {MARK}"
-
-
-def refuse_run_folder(out: Path) -> None:
-    """Refuse a run's folder as another command's `out`, since the run would replace the summary that it writes."""
-    if is_marked(out / layout.CONFIG):
-        raise UserError(f"out: {out} is a run's folder, by its {layout.CONFIG}; choose another")
 
 
 def library_versions() -> dict[str, str]:

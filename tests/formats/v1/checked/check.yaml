@@ -1,0 +1,3 @@
+# What was checked.
+version: 1
+data: /data/knees/exams.csv

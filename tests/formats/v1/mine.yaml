@@ -1,0 +1,1 @@
+vary: {augment_p: [0, 0.5]}

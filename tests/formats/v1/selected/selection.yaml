@@ -1,0 +1,3 @@
+# Selected from:
+version: 1
+runs: [/data/knees/folds]
