@@ -47,7 +47,8 @@ class Bench:
         code, message, result = self._call(command)
 
         case = f"{command} with {name} {damage}"
-        if code == 0 and result != self.expected[command]:
+        said_to_be_missing = command == "status" and f"with no {file.name}" in message
+        if code == 0 and result != self.expected[command] and not said_to_be_missing:
             return f"{case}: another result"
         if code != 0 and file.name not in message:
             return f"{case}: exit {code} without naming it: {message[-300:]}"

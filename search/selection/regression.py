@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 Scale = Literal["logit", "probability"]
 CLIP = 1e-12
-MAX_STEPS = 50
+MAX_STEPS = 100
 FAINT_WEIGHT = 0.01  # on a standardised input: it keeps the input's ranking, and hardly moves a probability
 
 
@@ -67,25 +67,35 @@ def fit(
 
 
 def _newton(design: np.ndarray, labels: np.ndarray, exam_weights: np.ndarray, signed: bool) -> np.ndarray:
-    """Minimise the penalised log loss by projected Newton steps. The last column of `design` is the intercept's."""
+    """Minimise the penalised log loss by Newton's method. The last column of `design` is the intercept's."""
     draws, _, size = design.shape
     transposed = np.ascontiguousarray(design.transpose(0, 2, 1))
     penalty = np.diag([1.0] * (size - 1) + [1e-8])  # the intercept is free, but a draw of one class must solve
-    lowest = np.full((size, 1), -np.inf)
-    if not signed:
-        lowest[:-1] = 0
+    bounded = np.full((size, 1), not signed)
+    bounded[-1] = False
 
     coefficients = np.zeros((draws, size, 1))
     for _ in range(MAX_STEPS):
         predicted = expit(design @ coefficients)
         gradient = transposed @ (exam_weights * (predicted - labels[:, None])) + penalty @ coefficients
         hessian = transposed @ (design * (exam_weights * predicted * (1 - predicted))) + penalty
-        # A weight that stands at its bound and is pulled below it sits this step out.
-        moving = (coefficients > lowest) | (gradient < 0)
-        hessian = np.where(moving & moving.transpose(0, 2, 1), hessian, np.eye(size))
-        updated = np.maximum(coefficients - np.linalg.solve(hessian, gradient * moving), lowest)
-        converged = np.abs(updated - coefficients).max() < 1e-6
-        coefficients = updated
-        if converged:
+        step = _step(gradient, hessian, at_zero=bounded & (coefficients == 0))
+        # A step ends where the first weight reaches zero.
+        reach = np.divide(coefficients, step, out=np.ones_like(step), where=bounded & (step > coefficients))
+        length = reach.min(axis=1, keepdims=True)
+        coefficients = np.where((reach == length) & (length < 1), 0, coefficients - length * step)
+        if np.abs(step).max() < 1e-6:
             break
     return coefficients[..., 0]
+
+
+def _step(gradient: np.ndarray, hessian: np.ndarray, at_zero: np.ndarray) -> np.ndarray:
+    """Return the Newton step to subtract, (draws, size, 1). A weight that would fall below zero sits it out."""
+    moving = ~at_zero | (gradient < 0)
+    while True:
+        among_moving = np.where(moving & moving.transpose(0, 2, 1), hessian, np.eye(hessian.shape[-1]))
+        step = np.linalg.solve(among_moving, gradient * moving)
+        falling = moving & at_zero & (step > 0)
+        if not falling.any():
+            return step
+        moving &= ~falling

@@ -105,7 +105,9 @@ def test_a_finished_run_resumes_without_training_and_its_export_learns_its_image
 
 def test_an_unfinished_run_goes_on_from_its_optimizer_state_with_the_defaults_that_it_had(here, monkeypatch):
     (paused,) = [record for record in RunFolder("unfinished").records() if record.epochs]
-    saved = torch.load(here / "unfinished/trials" / paused.key / "epoch-1/state.pt")["members"][0]["optimizer"]
+    saved = torch.load(here / "unfinished/trials" / paused.key / paused.checkpoint / "state.pt")["members"][0][
+        "optimizer"
+    ]
     steps, step = [], torch.optim.Adam.step
 
     def noting(optimizer):
@@ -116,7 +118,7 @@ def test_an_unfinished_run_goes_on_from_its_optimizer_state_with_the_defaults_th
     assert resume("unfinished", "out=unfinished", "vary.augment_p=[0.5]") == 0
     assert steps[0] == {float(saved["state"][0]["step"])} != {0}
     (record,) = RunFolder("unfinished").records()
-    assert (record.key, record.status, record.epochs[0]) == (paused.key, "finished", paused.epochs[0])
+    assert (record.key, record.status, record.epochs[:2]) == (paused.key, "finished", paused.epochs)
     assert resume("unfinished", "out=unfinished") == 0
     recipes = [record.settings for record in RunFolder("unfinished").records()]
     assert [(recipe.optimizer, recipe.lr, recipe.pixel_mean) for recipe in recipes] == [("adam", 1e-5, 0.449)] * 2
