@@ -119,7 +119,7 @@ def _summary(exams: Exams, tasks: Sequence[str], found: Findings) -> dict[str, A
         "demo": exams.demo,
         **counts(np.arange(len(exams))),
         "planes": list(found.survey),
-        "ignored_columns": sorted(exams.not_tasks.keys() - {"side"}),
+        "ignored_columns": sorted({*exams.not_tasks, *exams.covariates} - {"side", *tasks}),
         "blank": blank,
         "masks": sum(exam.mask is not None for exam in exams.rows),
         "folds": found.splits.folds if found.splits else None,

@@ -14,18 +14,9 @@ from kneetune.trainables.settings import Settings
 
 PAPERS_SPLITS = ["folds", "split"]  # under `paper`, they stand in for those keys where protocol=paper
 # What a run takes from its base, so that its cells and splits are the same.
-INHERITED = (
-    "data",
-    "tasks",
-    "planes",
-    "positive_from",
-    "split",
-    "folds",
-    "protocol",
-    "roi",
-    "mask_axes",
-    "mask_values",
-)
+INHERITED = [
+    "data", "tasks", "planes", "positive_from", "split", "folds", "protocol", "roi", "mask_axes", "mask_values",
+]  # fmt: skip
 
 
 def built_in_spaces() -> dict[str, Path]:
@@ -34,6 +25,7 @@ def built_in_spaces() -> dict[str, Path]:
 
 
 def space_file(name: str) -> Path:
+    """Return the file that `space=` names: a built-in space, or else a path."""
     spaces = built_in_spaces()
     path = spaces.get(name.lower()) or Path(name).expanduser()
     if path.is_file():
@@ -44,33 +36,39 @@ def space_file(name: str) -> Path:
 
 
 def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config, Tree]:
-    """The validated config, and the settings that the demo changed (none on real data).
+    """Return the validated config, and the keys that the demo has changed (none on real data).
 
     Without `inherit`, a base run is not opened: it may be on a cluster's head.
     """
     typed = parse_overrides(arguments)
-    file = space_file(str(typed.get("space", Config().space)))
-    space, own_demo = _read_space(file)
     pinned = _section(typed, "trial")
-    if both := sorted(pinned.keys() & _section(typed, "vary").keys()):
+    both = sorted(pinned.keys() & _section(typed, "vary").keys())
+    if both:
         raise UserError(f"trial.{both[0]} fixes the setting that vary.{both[0]} searches; give only one")
-    if (base := typed.get("base") or space.get("base")) and inherit:
-        space = merge(space, _inherited(Path(base).expanduser()))
+
+    file = space_file(str(typed.get("space", Config().space)))
+    tree, own_demo = _read_space(file)
+    base = typed.get("base") or tree.get("base")
+    if base and inherit:
+        tree = merge(tree, _inherited(Path(base).expanduser()))
     demo: Tree = {}
-    if not (typed.get("data") or space.get("data")):
-        demo = merge(_demo(space, typed), own_demo)
-    tree = merge(space, demo)
-    paper = {key: _section(tree, "paper").pop(key) for key in PAPERS_SPLITS if key in _section(tree, "paper")}
+    if not (typed.get("data") or tree.get("data")):
+        demo = merge(_demo_of_kind(tree, typed), own_demo)
+        tree = merge(tree, demo)
+    tree, papers_splits = _without_papers_splits(tree)
     if str(merge(tree, typed).get("protocol")).lower() == "paper" and not base:
-        tree = merge(tree, paper)
-    vary = _vary(_section(tree, "vary"), _section(typed, "vary"))
-    tree = merge(tree, typed) | {"space": file.stem, "vary": Space(checked(vary)).without(pinned).tree}
-    if base:  # the winners stand in for the space's own recipe; `planning.base` lays these keys over them
-        tree["base_overrides"] = merge({"trial": pinned}, {"per_plane": _section(typed, "per_plane")})
+        tree = merge(tree, papers_splits)
+
+    vary = _merged_vary(_section(tree, "vary"), _section(typed, "vary"))
+    tree = merge(tree, typed)
+    tree["space"] = file.stem
+    tree["vary"] = Space(checked(vary)).without(pinned).tree
+    if base:  # its winners stand in for the space's own recipe, and `planning.base` lays these keys over them
+        tree["base_overrides"] = {"trial": pinned, "per_plane": _section(typed, "per_plane")}
     if "epochs" in pinned and "fit_budget" not in typed:
         tree["fit_budget"] = False
     shrunk = {key: value for key, value in flatten(demo).items() if key not in flatten(typed)}
-    return _check(tree), shrunk
+    return _validated(tree), shrunk
 
 
 def _section(tree: Tree, key: str) -> Tree:
@@ -80,33 +78,47 @@ def _section(tree: Tree, key: str) -> Tree:
     return section
 
 
-def _vary(own: Tree, typed: Tree) -> Tree:
-    """`vary.model=[mrnet]` keeps those of a name's options. A setting that is typed replaces the options' own."""
-    chosen = {}
-    for key, given in typed.items():
-        if key not in SETTINGS and isinstance(own.get(key), dict) and isinstance(given, list | str):
-            names = [str(name).lower() for name in (given if isinstance(given, list) else [given])]
-            for name in names or [""]:
-                if name not in own[key]:
-                    raise UserError(f"vary.{key}: has no option '{name}'. {suggest(name, own[key])}")
-            chosen[key] = {name: own[key][name] for name in names}
-    merged = merge(own, typed) | chosen
-    options = {key: given for key, given in merged.items() if key not in SETTINGS}
-    return merged | Space(checked(options)).without(typed.keys() & SETTINGS).tree
+def _without_papers_splits(tree: Tree) -> tuple[Tree, Tree]:
+    """Take `paper.folds` and `paper.split` out of a tree, and return them beside what is left."""
+    paper = dict(_section(tree, "paper"))
+    splits = {key: paper.pop(key) for key in PAPERS_SPLITS if key in paper}
+    return tree | {"paper": paper}, splits
 
 
-def _demo(space: Tree, typed: Tree) -> Tree:
+def _merged_vary(own: Tree, typed: Tree) -> Tree:
+    """Lay the typed `vary` keys over the space's own.
+
+    `vary.model=[mrnet]` keeps only those of a name's options. A setting that is typed replaces the options' own.
+    """
+    merged = merge(own, typed)
+    for name, given in typed.items():
+        has_options = name not in SETTINGS and isinstance(own.get(name), dict)
+        if has_options and isinstance(given, list | str):
+            merged[name] = _kept_options(name, own[name], given)
+    named = {name: options for name, options in merged.items() if name not in SETTINGS}
+    return merged | Space(checked(named)).without(typed.keys() & SETTINGS).tree
+
+
+def _kept_options(name: str, options: Tree, given: list[Any] | str) -> Tree:
+    wanted = [str(option).lower() for option in (given if isinstance(given, list) else [given])]
+    for option in wanted or [""]:  # an empty list is refused like an unknown option
+        if option not in options:
+            raise UserError(f"vary.{name}: has no option '{option}'. {suggest(option, options)}")
+    return {option: options[option] for option in wanted}
+
+
+def _demo_of_kind(space: Tree, typed: Tree) -> Tree:
+    """Return the keys that shrink this kind of search to a demo, but for the settings that are varied."""
     network = merge(_section(space, "trial"), _section(typed, "trial")).get("network", Settings().network)
     demo = kind_trained_by(validate(Settings, {"network": network}, "trial.").network).demo
     varied = {*_section(space, "vary"), *_section(typed, "vary")}
-    return demo | {"trial": {key: value for key, value in demo["trial"].items() if key not in varied}}
+    return demo | {"trial": {name: value for name, value in demo["trial"].items() if name not in varied}}
 
 
 def _inherited(run: Path) -> Tree:
     if (run / "selection.yaml").is_file():
-        raise UserError(
-            f"base: {run} is a selection, and a base is one run: {read_yaml(run / 'selection.yaml')['runs']}"
-        )
+        runs = read_yaml(run / "selection.yaml").get("runs")
+        raise UserError(f"base: {run} is a selection, and a base is one run: {runs}")
     if not (run / "config.yaml").is_file():
         raise UserError(f"base: {run} is not a run folder (it has no config.yaml)")
     config = _section(read_yaml(run / "config.yaml"), "config")
@@ -114,30 +126,52 @@ def _inherited(run: Path) -> Tree:
 
 
 def _read_space(path: Path) -> tuple[Tree, Tree]:
-    """Its keys, and its `demo` section."""
+    """Return a space file's keys and its `demo` section. It is checked as it stands, as a demo, and as its paper's."""
     tree = {key: value for key, value in nest(read_yaml(path)).items() if value is not None}
     try:
-        demo, paper = _section(tree, "demo"), dict(_section(tree, "paper"))
+        demo = _section(tree, "demo")
         tree.pop("demo", None)
-        splits = {key: paper.pop(key) for key in PAPERS_SPLITS if key in paper}
-        for variant in (tree, merge(tree, demo), merge(tree, splits)):
-            _check(variant | {"paper": paper, "vary": checked(_section(variant, "vary"))})
+        plain, papers_splits = _without_papers_splits(tree)
+        for variant in (plain, merge(plain, demo), merge(plain, papers_splits)):
+            _validated(variant | {"paper": plain["paper"], "vary": checked(_section(variant, "vary"))})
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
-    weights: dict[str, Any] = tree.get("weights", {})
-    paths = [(tree, "data"), (tree, "out"), (tree, "base"), (tree.get("trial", {}), "pretrained")]
-    for section, key in [*paths, (tree.get("roi", {}), "segmenter"), *((weights, model) for model in weights)]:
-        if isinstance(section.get(key), str):  # paths in a file are relative to that file
-            section[key] = str(path.parent / Path(section[key]).expanduser())
+
+    for section, key in path_keys(tree):
+        section[key] = str(path.parent / Path(section[key]).expanduser())  # paths in a file are relative to it
     return tree, demo
 
 
-def _check(tree: Tree) -> Config:
+def path_keys(tree: Tree) -> list[tuple[Tree, str]]:
+    """Return the section and the key of each path of a file or folder in a config's tree."""
+    places = [(tree, "data"), (tree, "out"), (tree, "base")]
+    places += [(tree.get("trial", {}), "pretrained"), (tree.get("roi", {}), "segmenter")]
+    places += [(tree["weights"], model) for model in tree.get("weights", {})]
+    return [(section, key) for section, key in places if isinstance(section.get(key), str)]
+
+
+def _validated(tree: Tree) -> Config:
     space = Space(tree["vary"])
     config = validate(Config, tree)
     if not (config.trials or space.continuous) and space.size > MAX_GRID:
         raise UserError(f"vary: the grid has {space.size:,} configs; the limit is {MAX_GRID:,}. trials=50 samples it")
-    given = {f"vary.{name}": name for name in space.names}
+    _refuse_foreign_settings(config, space)
+    within = config.asha.within
+    if within and within not in space.names and within not in SETTINGS:
+        raise UserError(f"asha.within: '{within}' is not varied. {suggest(within, space.names)}")
+
+    kind = kind_trained_by(config.trial.network)
+    if "objective" not in tree:
+        return config.model_copy(update={"objective": kind.objectives[0]})
+    if config.objective not in kind.objectives:
+        valid = ", ".join(kind.objectives)
+        raise UserError(f"objective: '{config.objective}' cannot score a {kind.noun}; choose from {valid}")
+    return config
+
+
+def _refuse_foreign_settings(config: Config, space: Space) -> None:
+    """Refuse a setting that belongs to another network than the search's, wherever it is given."""
+    given = {f"vary.{name}": name for name in space.names}  # each key, with its setting
     given |= {f"trial.{name}": name for name in config.trial.model_dump(exclude_defaults=True)}
     for plane, settings in config.per_plane.items():
         changed = validate(Settings, settings, f"per_plane.{plane}.").model_dump(exclude_defaults=True)
@@ -145,18 +179,3 @@ def _check(tree: Tree) -> Config:
     for key, name in given.items():
         if name in config.trial.foreign() or (name == "network" and key != "trial.network"):
             raise UserError(f"{key}: does not apply to a search whose trial.network is {config.trial.network}")
-    if config.asha.within and config.asha.within not in space.names and config.asha.within not in SETTINGS:
-        raise UserError(
-            f"asha.within: '{config.asha.within}' is not varied. {suggest(config.asha.within, space.names)}"
-        )
-    return _with_objective(config, "objective" in tree)
-
-
-def _with_objective(config: Config, given: bool) -> Config:
-    kind = kind_trained_by(config.trial.network)
-    if not given:
-        return config.model_copy(update={"objective": kind.objectives[0]})
-    if config.objective not in kind.objectives:
-        valid = ", ".join(kind.objectives)
-        raise UserError(f"objective: '{config.objective}' cannot score a {kind.noun}; choose from {valid}")
-    return config

@@ -9,11 +9,12 @@ from kneetune.kinds import Metric
 from kneetune.strict import AnyCase, Strict
 from kneetune.trainables.settings import Settings
 
-UNITS = {"h": 3600, "m": 60, "s": 1}
+SECONDS = {"h": 3600, "m": 60, "s": 1}
+BYTES = {"m": 10**6, "g": 10**9, "t": 10**12}
 
 
 def _names(value: Any) -> Any:
-    """`acl`, `acl,meniscus` and `[ACL, meniscus]` are all lists of names."""
+    """Read `acl`, `acl,meniscus` and `[ACL, meniscus]` all as lists of lower-case names."""
     names = value.split(",") if isinstance(value, str) else value
     if not isinstance(names, list):
         return value
@@ -24,14 +25,14 @@ def _seconds(value: Any) -> float:
     text = str(value).lower().replace(" ", "")
     if not re.fullmatch(r"(\d+(\.\d+)?[hms])+", text):
         raise ValueError("should be a time with a unit, such as 90s, 30m or 1h30m")
-    return sum(float(number) * UNITS[unit] for number, unit in re.findall(r"([\d.]+)([hms])", text))
+    return sum(float(number) * SECONDS[unit] for number, unit in re.findall(r"([\d.]+)([hms])", text))
 
 
 def _bytes(value: Any) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)([mgt])b?", str(value).lower().replace(" ", ""))
     if not match:
         raise ValueError("should be a size with a unit, such as 500MB or 50GB")
-    return int(float(match[1]) * 1000 ** (2 + "mgt".index(match[2])))
+    return int(float(match[1]) * BYTES[match[2]])
 
 
 def _rung(value: float) -> float:
@@ -42,7 +43,8 @@ def _rung(value: float) -> float:
 
 def _axes(code: str) -> str:
     code = code.upper()
-    if sorted(code.translate(str.maketrans("RAI", "LPS"))) != ["L", "P", "S"]:
+    axes = code.translate(str.maketrans("RAI", "LPS"))  # either letter of a pair names its axis
+    if sorted(axes) != ["L", "P", "S"]:
         raise ValueError("should be three letters, one each of L/R, A/P and S/I")
     return code
 
@@ -116,6 +118,8 @@ class DataKeys(Strict):
 
 
 class Config(DataKeys):
+    """All the keys of a search. Each field's description is its line in `--help`."""
+
     space: str = Field("augmentation", description="a built-in space, or the path of your own YAML")
     data: str | None = Field(None, description="a folder, a manifest or a MedMNIST file; null: the demo")
     out: str | None = Field(None, description="the run folder; null: under runs/, named after the run")

@@ -5,7 +5,6 @@ An option is a `vary` section itself, so its settings go together, and are searc
 """
 
 import itertools
-import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -23,6 +22,8 @@ SETTINGS = Settings.model_fields.keys()
 
 
 class Range(Strict):
+    """A setting's values as the user may give them: stepped, or with no step a distribution."""
+
     low: float
     high: float
     step: float | None = Field(None, gt=0)
@@ -35,12 +36,14 @@ class Distribution:
     high: float
     log: bool
 
-    def holds(self, value: float | None) -> bool:
+    def __contains__(self, value: float | None) -> bool:
         return value is not None and self.low <= value <= self.high
 
 
 @dataclass(frozen=True)
 class Point:
+    """One config of a space, or a part of one. `|` joins two parts."""
+
     choices: dict[str, Any]  # what was picked wherever there was a choice, by its path under `vary`
     values: dict[str, Any]  # the settings that this comes to
 
@@ -54,25 +57,28 @@ Dimension = list[Any] | Distribution  # the options of a name are the list of th
 @dataclass(frozen=True)
 class Space:
     tree: Tree  # as `checked` returns it
-    path: str = ""
+    path: str = ""  # of an option's own space, such as "training.sgd."
 
-    def options(self, name: str) -> dict[str, "Space"]:
-        return {option: Space(tree, f"{self.path}{name}.{option}.") for option, tree in self.tree[name].items()}
+    def options(self, key: str) -> dict[str, "Space"]:
+        """Return each option of a name as a space of its own. A setting has none."""
+        if key in SETTINGS:
+            return {}
+        return {option: Space(tree, f"{self.path}{key}.{option}.") for option, tree in self.tree[key].items()}
 
     def dimension(self, key: str) -> Dimension:
         given = self.tree[key]
         return Distribution(**given) if key in SETTINGS and isinstance(given, dict) else list(given)
 
     def walk(self) -> Iterator[tuple[str, Dimension]]:
-        """Every dimension by its path, those inside options too."""
+        """Yield every dimension with its path, those inside options too."""
         for key in self.tree:
             yield self.path + key, self.dimension(key)
-            for option in self.options(key).values() if key not in SETTINGS else ():
+            for option in self.options(key).values():
                 yield from option.walk()
 
     @property
     def names(self) -> list[str]:
-        """The settings, and the names that have options."""
+        """The settings that it varies, and the names that have options."""
         return list(dict.fromkeys(path.rpartition(".")[2] for path, _ in self.walk()))
 
     @property
@@ -81,24 +87,27 @@ class Space:
 
     @property
     def size(self) -> int:
-        """Of its grid, with a distribution counted as its two ends."""
-        return math.prod(
-            min(len(given), 2 if isinstance(given, dict) else MAX_GRID + 1)
-            if key in SETTINGS
-            else sum(option.size for option in self.options(key).values())
-            for key, given in self.tree.items()
-        )
+        """The number of points in its grid."""
+        size = 1
+        for key in self.tree:
+            if key in SETTINGS:
+                size *= len(_grid_values(self.dimension(key)))
+            else:
+                size *= sum(option.size for option in self.options(key).values())
+        return size
 
     def without(self, settings: Collection[str]) -> "Space":
-        tree = {
-            key: given if key in SETTINGS else {n: o.without(settings).tree for n, o in self.options(key).items()}
-            for key, given in self.tree.items()
-            if key not in settings
-        }
+        """Return the space that does not vary these settings, in any option."""
+        tree = {}
+        for key, given in self.tree.items():
+            if key in settings:
+                continue
+            options = {name: option.without(settings).tree for name, option in self.options(key).items()}
+            tree[key] = given if key in SETTINGS else options
         return Space(tree, self.path)
 
     def grid(self) -> Iterator[Point]:
-        """Every combination. A distribution stands for its two ends."""
+        """Yield every combination. A distribution stands for its two ends."""
         for parts in itertools.product(*map(self._points, self.tree)):
             point = Point({}, {})
             for part in parts:
@@ -106,53 +115,63 @@ class Space:
             yield point
 
     def sample(self, pick: Callable[[str, Dimension], Any]) -> Point:
-        """The point that `pick(path, dimension)` leads to."""
+        """Return the point that `pick(path, dimension)` leads to. It is asked wherever there is a choice."""
         point = Point({}, {})
         for key in self.tree:
             dimension = self.dimension(key)
-            value = dimension[0] if _fixed(dimension) else pick(self.path + key, dimension)  # type: ignore[index]
+            value = _grid_values(dimension)[0] if _has_one_value(dimension) else pick(self.path + key, dimension)
             point |= self._point(key, value)
             if key not in SETTINGS:
                 point |= self.options(key)[value].sample(pick)
         return point
 
     def locate(self, settings: Settings) -> dict[str, Any] | None:
-        """The choices that lead to these settings; None if they lie outside this space."""
+        """Return the choices that lead to these settings, or None if they lie outside this space."""
         choices: dict[str, Any] = {}
         for key in self.tree:
-            if key in SETTINGS:
-                value, dimension = getattr(settings, key), self.dimension(key)
-                if isinstance(dimension, list) and None in dimension and value not in dimension:
-                    value = None  # it has been filled in from the data
-                if not (value in dimension if isinstance(dimension, list) else dimension.holds(value)):
-                    return None
-                choices |= self._point(key, value).choices
-                continue
-            found = ((name, option.locate(settings)) for name, option in self.options(key).items())
-            name, inner = next((pair for pair in found if pair[1] is not None), (None, None))
-            if inner is None:
+            found = self._locate_value(key, settings) if key in SETTINGS else self._locate_option(key, settings)
+            if found is None:
                 return None
-            choices |= self._point(key, name).choices | inner
+            choices |= found
         return choices
 
+    def _locate_value(self, key: str, settings: Settings) -> dict[str, Any] | None:
+        value, dimension = getattr(settings, key), self.dimension(key)
+        if value in dimension:
+            return self._point(key, value).choices
+        if None in dimension:  # the value has been filled in from the data
+            return self._point(key, None).choices
+        return None
+
+    def _locate_option(self, key: str, settings: Settings) -> dict[str, Any] | None:
+        for name, option in self.options(key).items():
+            inner = option.locate(settings)
+            if inner is not None:
+                return self._point(key, name).choices | inner
+        return None
+
     def _point(self, key: str, value: Any) -> Point:
-        shown = not (_fixed(self.dimension(key)) and self.path and key in SETTINGS)
-        return Point({self.path + key: value} if shown else {}, {key: value} if key in SETTINGS else {})
+        if key not in SETTINGS:
+            return Point({self.path + key: value}, {})
+        set_by_its_option = bool(self.path) and _has_one_value(self.dimension(key))  # that is no choice of its own
+        return Point({} if set_by_its_option else {self.path + key: value}, {key: value})
 
     def _points(self, key: str) -> list[Point]:
-        if key not in SETTINGS:
-            return [self._point(key, name) | point for name, o in self.options(key).items() for point in o.grid()]
-        dimension = self.dimension(key)
-        values = dimension if isinstance(dimension, list) else [dimension.low, dimension.high]
-        return [self._point(key, value) for value in values]
+        if key in SETTINGS:
+            return [self._point(key, value) for value in _grid_values(self.dimension(key))]
+        return [self._point(key, name) | inner for name, option in self.options(key).items() for inner in option.grid()]
 
 
-def _fixed(dimension: Dimension) -> bool:
-    return isinstance(dimension, list) and len(dimension) == 1
+def _grid_values(dimension: Dimension) -> list[Any]:
+    return dimension if isinstance(dimension, list) else [dimension.low, dimension.high]
+
+
+def _has_one_value(dimension: Dimension) -> bool:
+    return len(_grid_values(dimension)) == 1
 
 
 def checked(vary: Tree, prefix: str = "vary.") -> Tree:
-    """The section with every value validated, and stepped ranges and single values made into lists."""
+    """Return a `vary` section with every value validated, and stepped ranges and single values made into lists."""
     tree: Tree = {}
     for key, given in vary.items():
         if given is None:
@@ -160,38 +179,52 @@ def checked(vary: Tree, prefix: str = "vary.") -> Tree:
         if key == "network":
             raise UserError(f"{prefix}network: a search trains one kind of network; set trial.network")
         if key in SETTINGS:
-            tree[key] = _values(key, given, prefix)
+            tree[key] = _checked_values(key, given, prefix)
         elif isinstance(given, dict) and given and all(isinstance(option, dict) for option in given.values()):
             tree[key] = {name: checked(option, f"{prefix}{key}.{name}.") for name, option in given.items()}
         else:
-            raise UserError(f"{prefix}{key}: unknown key. {suggest(prefix + key, (prefix + s for s in SETTINGS))}")
+            known = [prefix + setting for setting in SETTINGS]
+            raise UserError(f"{prefix}{key}: unknown key. {suggest(prefix + key, known)}")
     return tree
 
 
-def _values(key: str, given: Any, prefix: str) -> list[Any] | Tree:
+def _checked_values(key: str, given: Any, prefix: str) -> list[Any] | Tree:
+    """Return one setting's list of values, or its distribution."""
+
     def valid(value: Any) -> Any:
         return getattr(validate(Settings, {key: value}, prefix), key)
 
-    values = given if isinstance(given, list) else [given]
     if isinstance(given, dict):
         span = validate(Range, given, f"{prefix}{key}.")
-        low, high = (Decimal(str(end)) for end in (span.low, span.high))
         if span.step is None:
-            if key in listed_settings():
-                raise UserError(f"{prefix}{key}: needs a list or a step, as each of its values is prepared beforehand")
-            if not (low < high and (low > 0 or not span.log)):
-                raise UserError(f"{prefix}{key}: needs low < high, and with log: true, low above 0")
-            return {"low": valid(_number(low)), "high": valid(_number(high)), "log": span.log}
-        step = Decimal(str(span.step))
-        if span.log:
-            raise UserError(f"{prefix}{key}: has a step and log: true; give one of them")
-        if not 0 <= (high - low) / step < MAX_GRID:
-            raise UserError(f"{prefix}{key}: needs low <= high, and at most {MAX_GRID:,} steps between them")
-        values = [_number(low + step * i) for i in range(int((high - low) / step) + 1)]
+            _check_distribution(key, span, prefix)
+            return {"low": valid(_number(span.low)), "high": valid(_number(span.high)), "log": span.log}
+        values = _steps(span, prefix + key)
+    else:
+        values = given if isinstance(given, list) else [given]
     if not values:
         raise UserError(f"{prefix}{key}: is empty")
     return list(dict.fromkeys(map(valid, values)))
 
 
-def _number(value: Decimal) -> float:
+def _check_distribution(key: str, span: Range, prefix: str) -> None:
+    if key in listed_settings():
+        raise UserError(f"{prefix}{key}: needs a list or a step, as each of its values is prepared beforehand")
+    if span.low >= span.high or (span.log and span.low <= 0):
+        raise UserError(f"{prefix}{key}: needs low < high, and with log: true, low above 0")
+
+
+def _steps(span: Range, key: str) -> list[float]:
+    """Return the values of a stepped range. They are added up in decimals, so that 3 × 0.1 is 0.3."""
+    if span.log:
+        raise UserError(f"{key}: has a step and log: true; give one of them")
+    low, high, step = (Decimal(str(number)) for number in (span.low, span.high, span.step))
+    count = (high - low) / step
+    if not 0 <= count < MAX_GRID:
+        raise UserError(f"{key}: needs low <= high, and at most {MAX_GRID:,} steps between them")
+    return [_number(low + step * index) for index in range(int(count) + 1)]
+
+
+def _number(value: Decimal | float) -> float:
+    """Return a whole number as an int, which a whole-number setting needs."""
     return int(value) if value == int(value) else float(value)

@@ -12,6 +12,7 @@ from kneetune.files import digest
 from kneetune.runs.description import Data, Description, Procedure, library_versions
 from kneetune.runs.folder import LABEL
 from kneetune.runs.seen import note_seen
+from kneetune.search.config.load import path_keys
 from kneetune.search.config.parse import flatten
 from kneetune.search.config.schema import Config
 from kneetune.search.config.space import SETTINGS, Point, Space
@@ -117,9 +118,6 @@ def _identity(plan: Plan, procedure: Procedure, data: Data) -> dict[str, Any]:
 def _with_absolute_paths(config: Config) -> dict[str, Any]:
     """Return the config as it is recorded. A run that takes this one as its base may start in another folder."""
     content = config.model_dump(mode="json")
-    paths = [(content, "data"), (content["trial"], "pretrained"), (content["roi"], "segmenter")]
-    paths += [(content["weights"], model) for model in content["weights"]]
-    for section, key in paths:
-        if isinstance(section[key], str):
-            section[key] = str(Path(section[key]).expanduser().absolute())
+    for section, key in path_keys(content):
+        section[key] = str(Path(section[key]).expanduser().absolute())
     return content
