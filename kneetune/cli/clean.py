@@ -64,10 +64,11 @@ def _spare(folder: RunFolder) -> list[Record]:
     needed = {record.key for record in winners(ended).values()}
     summary = read_summary(folder.path / "summary.json")
     needed |= {member.trial for member in summary.members}
+    needed |= {record.key for record in ended if record.default}
     for record in ended:
         if record.key in needed:
-            folder.verified_weights(record)  # the runners-up are no longer spare if a winner is damaged
-    return [record for record in ended if record.key not in needed and not record.default]
+            folder.verified_weights(record)  # the runners-up are no longer spare if what stays is damaged
+    return [record for record in ended if record.key not in needed]
 
 
 def _bytes_in(checkpoint: Path | None) -> int:
