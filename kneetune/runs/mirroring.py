@@ -103,8 +103,8 @@ def _bring_back_trials(folder: RunFolder, mirror: Mirror, mirrored: dict[str, Re
         if key in own and len(own[key].epochs) >= len(record.epochs):
             continue
         if key not in own:  # a trial's folder gets a record first, and this one claims no outputs yet
-            blank = {"status": "pending", "epochs": [], "checkpoint": None, "checksums": {}, "weights_id": None}
-            folder.write_record(record.model_copy(update=blank))
+            blank = Record(key=key, cell=record.cell, settings=record.settings, objective=record.objective)
+            folder.write_record(blank)
         if record.epochs:
             folder.write_tuning_outputs(record, mirror.tuning_outputs(key))
             count += 1
