@@ -179,26 +179,37 @@ def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_ru
 
 
 def test_workers_outlast_a_wait_and_each_epoch_is_a_task_with_its_trials_name(phantoms, tmp_path):
-    """Both workers end their legs at about the same time, over and over, and Tune alone would keep only one."""
-    arguments = ["search", f"data={phantoms}", f"out={tmp_path}", *TINY, "tasks=[acl]", "planes=[axial]"]
+    """The cells take turns, so all three workers wait between them, and Tune alone would keep only one."""
+    arguments = ["search", f"data={phantoms}", f"out={tmp_path}", *TINY, *GRID]
     script = f"""
 import os, psutil
 from kneetune.search.execution.cluster.embedded import ENVIRONMENT
 os.environ.update(ENVIRONMENT)
 from kneetune.cli.main import main
+from kneetune.search.execution.resources import Machine
 from kneetune.search.execution.tune import experiment
+from kneetune.search.planning.cost import Disk
+
+def note(*words):
+    with open({str(tmp_path / "legs")!r}, "a") as file:
+        print(*words, file=file)
 
 class Watched(experiment.Worker):
     def begin(self, leg):
-        with open({str(tmp_path / "legs")!r}, "a") as file:
-            print(os.getpid(), *psutil.Process().cmdline(), file=file)
+        note(*psutil.Process().cmdline())
         return super().begin(leg)
 
+    def cleanup(self):
+        note("stopped")
+
 experiment.Worker = Watched
+Disk.open_cells = lambda disk, room: 1
+Machine.this = classmethod(lambda cls: cls(cpus=3, gpus=0, memory=2**35))
 assert main({arguments!r}) == 0
 """
     python(script)
-    legs = [line.split(maxsplit=1) for line in (tmp_path / "legs").read_text().splitlines()]
-    assert len(legs) > 21
-    assert len({pid for pid, _ in legs}) <= os.cpu_count()
-    assert all(title.startswith("ray::acl axial augment_p=") for _, title in legs)
+    notes = (tmp_path / "legs").read_text().splitlines()
+    while notes[-1] == "stopped":  # as all are at the end
+        notes.pop()
+    assert len(notes) > 12
+    assert [note for note in notes if not re.match(r"ray::acl (axial|coronal) augment_p=", note)] == []
