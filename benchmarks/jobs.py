@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download
 
 from kneetune.data.framing import Framing
 from kneetune.data.preprocess import prepare
-from kneetune.data.readers import read_table
+from kneetune.data.readers import read_exams
 from kneetune.search.config.load import built_in_spaces, load_config
 from kneetune.search.config.schema import Asha
 from kneetune.search.planning.cohort import load_cohort
@@ -37,7 +37,7 @@ def real_data(name):
 
 def real_exams(name, task, plane, framing):
     """(slices, label) of each exam, at the size it trains at. A patient's exams follow one another."""
-    exams = read_table(str(real_data(name)))
+    exams = read_exams(str(real_data(name)))
     labels = exams.labels([task])[:, 0]
     for exam, label in zip(exams.rows, labels, strict=True):
         yield prepare(exam.images[plane].load(), framing), int(label)

@@ -11,8 +11,9 @@ from benchmarks.measure import command_line
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.record import Record, ranked
 from kneetune.search.scheduling.ladder import Ladder
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.results import Epoch
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.settings import Settings
 
 RULES = [(0.05, 3), (0.1, 3), (0.15, 3), (0.35, 3), (0.5, 2)]  # first rung, factor
 DRAWS, CONFIGS = 300, 21

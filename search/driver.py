@@ -114,7 +114,7 @@ def _measure(plan: Plan, workers: Workers) -> tuple[Share, Clock | None]:
     jobs = [(workload, share.gpus > 0) for workload in workloads]
     paces = list(workers.map(pace, jobs, replace(share, slots=1)))
     share = share_for(gpu_need=max(found.gpu_share for found in paces) or 1)
-    by_network = {workload.network: found for workload, found in zip(workloads, paces, strict=True)}
+    by_network = {workload.timed_settings: found for workload, found in zip(workloads, paces, strict=True)}
     return share, Clock(plan, by_network, share.slots)
 
 

@@ -16,7 +16,7 @@ from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Share
 from kneetune.search.planning.inputs import Inputs
 from kneetune.search.selection.selector import Needed, needed_outputs
-from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.spec import TrialSpec
 
 Job = tuple[list[tuple[TrialSpec, Checkpoint]], np.ndarray, bool]  # the arguments of `score_kept`
 

@@ -18,8 +18,10 @@ from kneetune.search.config.schema import Fractions, Paper
 from kneetune.search.scheduling.course import Course
 from kneetune.search.scheduling.dispatcher import Dispatcher
 from kneetune.search.scheduling.ladder import Ladder
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult, long_rows
-from kneetune.trainables.settings import Cell, Settings, TrialSpec, trial_key
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.spec import TrialSpec, trial_key
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 DAMAGES = {

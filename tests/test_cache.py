@@ -12,7 +12,7 @@ import pytest
 from kneetune import cache
 from kneetune.data import pseudonyms
 from kneetune.data.framing import Framing
-from kneetune.data.masks import Masks
+from kneetune.data.mask_reader import Masks
 from kneetune.data.phantom_volumes import write_volumes
 from kneetune.data.readers import read_exams
 from kneetune.data.region import Finder, crop_exams

@@ -47,7 +47,7 @@ class Workload:
         return cls(reduced, outputs, planes, *images, kind=kind)
 
     @property
-    def network(self) -> Settings:
+    def timed_settings(self) -> Settings:
         """The settings that decide the time that an image takes."""
         return self.settings.model_copy(update={"augment_p": 0.0})
 

@@ -6,10 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from kneetune.data.framing import Framing
-from kneetune.files import digest
-from kneetune.kinds import Metric
-from kneetune.strict import AnyCase, Strict
-from kneetune.trainables.cell import Cell
+from kneetune.strict import AnyCase
 from kneetune.trainables.effects import Effect, Only
 
 Capitals = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
@@ -54,7 +51,7 @@ class Settings(Framing):
     plateau_patience: int = Field(3, ge=0, description="epochs without a lower tuning loss before lr drops")
     plateau_factor: float = Field(0.3, gt=0, lt=1, description="what lr is then multiplied by")
     weight_averaging: float = Field(
-        0, ge=0, description="score and export a moving average of the weights over this many epochs; 0: off"
+        0.0, ge=0, description="score and export a moving average of the weights over this many epochs; 0: off"
     )
     augmentation: Annotated[Augmentation, AnyCase, Effect.BATCHES] = Field(
         "full", description="the policy: full, reduced, geometric (rotate, shift, flip) or flip"
@@ -100,7 +97,7 @@ class Settings(Framing):
         "B1-B5", description="the blocks that train: B5 (the head), B4-B5, B3-B5, B2-B5 or B1-B5"
     )
     frozen_share: Annotated[float, Only.CLASSIFIER, Effect.RUNGS] = Field(
-        0, ge=0, lt=1, description="the share of the epochs that first train the head alone"
+        0.0, ge=0, lt=1, description="the share of the epochs that first train the head alone"
     )
     join: Annotated[Literal["none", "planes", "planes_and_tasks"], AnyCase, Only.CLASSIFIER, Effect.START] = Field(
         "none", description="one network for all planes, or for all planes_and_tasks; or none"
@@ -197,41 +194,3 @@ def _marks(name: str) -> list[Any]:
 def _foreign_to(network: str) -> frozenset[str]:
     others = [only for only in Only if only.value != network]
     return frozenset(name for name in Settings.model_fields if any(only in _marks(name) for only in others))
-
-
-def trial_key(cell: Cell, settings: Settings) -> str:
-    """Return the name that a recipe's trial has in this cell."""
-    return digest(cell.model_dump(), settings.recipe())[:10]
-
-
-class TrialSpec(Strict):
-    """A spec holds all that a worker needs to train one trial. It names data and weights by their cache entries."""
-
-    key: str  # names the trial's folder. No random draw depends on it
-    cell: Cell
-    settings: Settings
-    seed: int
-    repeats: int
-    objective: Metric
-    views: tuple[str, ...]  # the prepared images of each plane
-    targets: str  # the exams' labels and folds
-    weights: str | None  # the starting weights, unless the network starts at random or from a checkpoint
-    masks: str | None = None
-    rungs: tuple[int, ...] = ()  # the epochs at which it will be judged
-
-    @property
-    def entries(self) -> list[str]:
-        """The names of all the cache entries that the trial reads."""
-        return [name for name in (*self.views, self.targets, self.weights, self.masks) if name]
-
-    def seed_for(self, *purpose: object, epoch: int = 0) -> int:
-        """Return the seed of one purpose, in an epoch or before the first.
-
-        A first stage draws the same numbers in every trial that shares it.
-        """
-        in_first_stage = epoch <= self.settings.frozen_epochs
-        settings = self.settings.first_stage() if in_first_stage else self.settings
-        parts = [trial_key(self.cell, settings), self.seed, *purpose]
-        if epoch:
-            parts.append(epoch)
-        return int(digest(*parts), 16) >> 1  # 63 bits, which torch and numpy both accept

@@ -17,7 +17,7 @@ from kneetune.trainables.learner import Learner, scored_weights
 from kneetune.trainables.loop import train_one_epoch
 from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult
 from kneetune.trainables.schedules import learning_rate
-from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.weights import RETRAIN, Weights, load_replicas, save_replicas
 
 SAVE_SECONDS = 60  # the most work that a crash may cost, unless one epoch takes longer

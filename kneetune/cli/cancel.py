@@ -3,6 +3,7 @@
 import time
 
 from kneetune.cli import remote
+from kneetune.cli.stand_in import is_stand_in
 from kneetune.errors import UserError
 from kneetune.report.console import duration, say
 from kneetune.runs.cancel import request_cancel
@@ -14,7 +15,7 @@ PATIENCE = 120  # seconds that the driver may take to stop
 
 def run(options: NoKeys, path: str) -> int:
     folder = RunFolder(path)
-    if remote.is_stand_in(folder.path):
+    if is_stand_in(folder.path):
         return remote.cancel(folder.path)
     if not (folder.description and folder.busy()):  # reading the description shows that it is a run
         say(f"{folder.path} is not running.")

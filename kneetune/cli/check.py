@@ -12,8 +12,8 @@ from kneetune.cli.out import refuse_run_folder
 from kneetune.data.examine import Findings, examine
 from kneetune.data.exams import Exams
 from kneetune.data.groups import patients
-from kneetune.data.masks import Masks
-from kneetune.data.readers import UnknownLayout, read_table
+from kneetune.data.mask_reader import Masks
+from kneetune.data.readers import UnknownLayout, read_exams_with_problems
 from kneetune.data.survey import UNREADABLE, Geometry
 from kneetune.errors import UserError, listing
 from kneetune.outputs import OutputFolder, json_text, yaml_text
@@ -77,11 +77,11 @@ def _read(options: Check, outputs: OutputFolder) -> tuple[Exams, list[str]]:
     """Read the data's table, or draft one for a DICOM export. Also return the files that could not be drafted."""
     if not (options.labels or options.series):
         try:
-            return read_table(options.data, positive_from=options.positive_from), []
+            return read_exams_with_problems(options.data, positive_from=options.positive_from), []
         except UnknownLayout:
             pass  # it may be a DICOM export that has no labels yet
     manifest, unreadable = draft_manifest(options, outputs)
-    return read_table(manifest, positive_from=options.positive_from), list(unreadable)
+    return read_exams_with_problems(manifest, positive_from=options.positive_from), list(unreadable)
 
 
 def _search_command(space: str, exams: Exams, options: Check) -> str:

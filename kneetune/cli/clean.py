@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kneetune import cache
-from kneetune.cli import remote
+from kneetune.cli.stand_in import is_stand_in
 from kneetune.errors import UserError
 from kneetune.report.console import console, counted, say, size, table
 from kneetune.runs.folder import RunFolder
@@ -36,7 +36,7 @@ def _clean_cache(dry_run: bool) -> None:
 
 
 def _clean_run(folder: RunFolder, dry_run: bool) -> None:
-    if remote.is_stand_in(folder.path):
+    if is_stand_in(folder.path):
         raise UserError(f"{folder.path}: stands for a run on a cluster; clean that run on the head")
     varied = folder.description.varied  # this also shows it to be a run, before a lock is put in it
     with folder.locked():

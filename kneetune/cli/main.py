@@ -15,7 +15,8 @@ from kneetune.cli.commands import COMMANDS, overview, usage
 from kneetune.errors import UserError, suggest
 from kneetune.search.config.load import load_config
 from kneetune.search.config.parse import parse_overrides, validate
-from kneetune.search.execution.cluster.find import Remote, find_cluster
+from kneetune.search.execution.cluster.find import find_cluster
+from kneetune.search.execution.cluster.places import Remote
 from kneetune.search.execution.cluster.submission import enter_workplace
 
 BAD_INPUT = 2

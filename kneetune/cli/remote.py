@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kneetune import events
-from kneetune.cli.stand_in import EXPORT, MARKER, RemoteRun, is_stand_in, open_stand_in, read_remote_run, take_in
+from kneetune.cli.stand_in import EXPORT, RemoteRun, open_stand_in, read_remote_run, take_in
 from kneetune.errors import UserError
 from kneetune.files import digest, file_digest, write_text
 from kneetune.search.config.load import built_in_spaces, space_file
@@ -17,8 +17,6 @@ from kneetune.search.execution.cluster.launched import notes_folder
 from kneetune.search.execution.cluster.places import Remote
 from kneetune.search.execution.cluster.ssh import Unreachable, fetch
 from kneetune.search.execution.cluster.submission import INTERRUPTED, WORKPLACE, Jobs, connected
-
-__all__ = ["MARKER", "cancel", "is_stand_in", "search", "status"]
 
 # These are fetched from the run folder. Its other files hold ids, and stay on the cluster.
 RESULTS = ("config.yaml", "trials.csv", "epochs.csv", "summary.json", "report.html", EXPORT)

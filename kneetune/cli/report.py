@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kneetune.cli import remote
+from kneetune.cli.stand_in import is_stand_in
 from kneetune.errors import UserError
 from kneetune.files import write_text
 from kneetune.report.console import say
@@ -17,7 +17,7 @@ from kneetune.search.selection.schema import Summary, read_summary
 
 def run(options: Report, path: str) -> int:
     folder = Path(path).expanduser().absolute()
-    if remote.is_stand_in(folder):
+    if is_stand_in(folder):
         raise UserError(f"{folder}: stands for a run on a cluster; its page arrives when the search ends")
     runs = selected_runs(folder) if is_selection(folder) else [folder]
     pool = Pool([RunFolder(run) for run in runs])

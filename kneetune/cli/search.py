@@ -9,7 +9,7 @@ from kneetune.runs.storage import Storage
 from kneetune.search.config.parse import Tree
 from kneetune.search.config.schema import Config
 from kneetune.search.driver import drive
-from kneetune.search.execution.cluster.find import Joined
+from kneetune.search.execution.cluster.places import Joined
 from kneetune.search.execution.on_ray import RayWorkers
 from kneetune.search.planning.resume import plan_run
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kneetune.cli import remote
+from kneetune.cli.stand_in import is_stand_in
 from kneetune.errors import DamagedFile, listing
 from kneetune.report.console import console, counted, duration, say
 from kneetune.report.progress import cells_table
@@ -19,7 +20,7 @@ Statuses = dict[tuple[str, str], list[str]]  # of each task and plane's trials
 
 def run(options: NoKeys, path: str) -> int:
     folder = RunFolder(path)
-    if remote.is_stand_in(folder.path):
+    if is_stand_in(folder.path):
         return remote.status(folder.path)
     description, records, busy = folder.description, folder.records(), folder.busy()
     table = folder.path / "trials.csv"

@@ -12,7 +12,8 @@ from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Machine
 from kneetune.search.planning.base import changed_recipe
 from kneetune.search.planning.resume import Retraining, plan_run
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.settings import Settings
 
 
 def run(options: Train, path: str) -> int:

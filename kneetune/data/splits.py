@@ -6,15 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kneetune.data.exams import Exams
-from kneetune.data.groups import exams_with_marks, find_groups, group_names, patients
+from kneetune.data.groups import exams_with_marks, group_names
 from kneetune.data.lottery import Lottery
 from kneetune.data.survey import Survey
 from kneetune.errors import UserError
-
-__all__ = [
-    "TEST", "TRAIN", "SplitRule", "Splits", "check_classes", "exams_with_marks", "find_groups", "keeps_to",
-    "make_splits", "patients",
-]  # fmt: skip
 
 TRAIN, TEST = -1, -2  # the `fold` of the exams that are never held out for tuning
 MIN_RARER_CLASS = 30  # a cut tuning split with fewer is too noisy to choose by

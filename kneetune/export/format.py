@@ -10,7 +10,8 @@ from kneetune.kinds.scores import Scores
 from kneetune.runs.description import Procedure
 from kneetune.search.selection.regression import Scale
 from kneetune.strict import Strict
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.settings import Settings
 
 ENSEMBLE = "ensemble.yaml"
 SEEN = "seen.json"

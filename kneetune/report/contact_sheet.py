@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from kneetune.data.exams import Exam, Exams, Stack
 from kneetune.data.framing import Framing
-from kneetune.data.masks import Masks
+from kneetune.data.mask_reader import Masks
 from kneetune.data.preprocess import fit, prepare
 from kneetune.data.survey import UNREADABLE, Survey
 from kneetune.trainables.augment import Policy

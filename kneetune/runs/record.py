@@ -12,8 +12,9 @@ from kneetune.kinds import Metric, direction
 from kneetune.runs.migration import upgrade_record
 from kneetune.search.config.parse import assignments
 from kneetune.search.config.space import SETTINGS
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.results import Epoch
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.settings import Settings
 
 Status = Literal["pending", "running", "paused", "finished", "stopped", "diverged", "failed"]
 

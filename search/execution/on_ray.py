@@ -74,7 +74,7 @@ class RayWorkers(Workers):
         if self.address is None and not share.gpus and min(share.slots, len(jobs)) <= FEW:
             return super().map(function, jobs, share)
         self.start()
-        from kneetune.search.execution.cluster.tasks import map_on_ray
+        from kneetune.search.execution.cluster.remote_calls import map_on_ray
 
         return map_on_ray(function, jobs, share)
 

@@ -10,7 +10,8 @@ from kneetune.runs.folder import RunFolder
 from kneetune.runs.record import winners
 from kneetune.search.config.parse import validate
 from kneetune.search.config.schema import Config
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.settings import Settings
 
 OF_THE_BACKBONE = {"pixel_mean", "pixel_deviation"}  # settings that are filled in from the backbone
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from kneetune.data.exams import Exams
 from kneetune.data.framing import Framing
-from kneetune.data.readers import read_table
+from kneetune.data.readers import read_exams_with_problems
 from kneetune.data.splits import TEST, SplitRule, Splits, keeps_to
 from kneetune.data.survey import Facts, Survey, fingerprint
 from kneetune.errors import UserError, suggest
@@ -23,7 +23,8 @@ from kneetune.runs.folder import RunFolder
 from kneetune.runs.seen import seen_marks
 from kneetune.search.config.schema import Config, DataKeys
 from kneetune.search.planning.base import inherit_splits
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +126,7 @@ class Stacks:
 def load_cohort(config: Config, retrained: Export | None = None) -> Cohort:
     """Read, check and split a run's data. `retrained` is the export whose cells it is to train again, if any."""
     kind = retrained.kind if retrained else kind_trained_by(config.trial.network)
-    exams = read_table(config.data or kind.cohort.demo_data(), positive_from=config.positive_from)
+    exams = read_exams_with_problems(config.data or kind.cohort.demo_data(), positive_from=config.positive_from)
     exams.require(list(config.positive_from))
     known = list(dict.fromkeys([*exams.planes, *(config.planes or [])]))
     unknown = sorted(config.per_plane.keys() - known)

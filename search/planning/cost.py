@@ -10,8 +10,9 @@ from kneetune.search.planning.plan import Plan
 from kneetune.search.scheduling.dispatcher import KEPT, SETTLINGS
 from kneetune.search.scheduling.ladder import FIRST_SAMPLED
 from kneetune.trainables.augment import CROP, CROPPING
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.probe import Pace, Workload
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.settings import Settings
 
 # Where epochs are fitted to a budget, a cell's default config may take these shares at most:
 DEFAULT_SHARE = 0.1  # of the cell's worker time,
@@ -27,7 +28,7 @@ WEIGHTS_SHARE = 1 / 4  # of a checkpoint's bytes: the rest is the current weight
 def timed_workloads(plan: Plan) -> list[Workload]:
     """Return the workloads to time: one for each network and image size, at its largest batch."""
     largest_last = sorted(plan.workloads, key=lambda workload: workload.most)
-    return list({workload.network: workload for workload in largest_last}.values())
+    return list({workload.timed_settings: workload for workload in largest_last}.values())
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,14 @@ class Clock:
     """A clock estimates times, from a few timed steps of each network on one worker."""
 
     plan: Plan
-    paces: dict[Settings, Pace]  # by `Workload.network`
+    paces: dict[Settings, Pace]  # by `Workload.timed_settings`
     slots: int  # trials at once
 
     def epoch(self, cell: Cell, settings: Settings) -> float:
         """Estimate the mean seconds of a trial's epochs."""
         shapes = self.plan.cells[cell].shapes
         slowest = max(self.paces.values(), key=lambda pace: pace.train)
-        pace = self.paces.get(shapes.workload(settings).network, slowest)  # seconds an image
+        pace = self.paces.get(shapes.workload(settings).timed_settings, slowest)  # seconds an image
 
         backward = max(0, pace.train - pace.infer) * _share_of_backward_pass(settings)
         training = sum(shapes.training) * _share_of_pixels(settings) * (pace.infer + backward)

@@ -8,8 +8,10 @@ from kneetune.errors import UserError, raise_if_any
 from kneetune.runs.record import Record
 from kneetune.runs.storage import Storage
 from kneetune.search.planning.plan import Plan
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.models.backbones import store_weights
-from kneetune.trainables.settings import Cell, Settings, TrialSpec, trial_key
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.spec import TrialSpec, trial_key
 
 
 class Inputs:

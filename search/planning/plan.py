@@ -16,9 +16,11 @@ from kneetune.search.planning.cohort import Cohort
 from kneetune.search.planning.shapes import Shapes
 from kneetune.search.planning.weight_files import WeightFiles
 from kneetune.search.scheduling.ladder import Ladder
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.effects import Effect
 from kneetune.trainables.probe import Workload, footprint
-from kneetune.trainables.settings import Cell, Settings, free_settings, settings_that_affect, trial_key
+from kneetune.trainables.settings import Settings, free_settings, settings_that_affect
+from kneetune.trainables.spec import trial_key
 
 MAX_TRIALS = 20_000
 DEFAULT_SAMPLED = 30  # trials a cell

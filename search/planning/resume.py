@@ -21,7 +21,8 @@ from kneetune.search.config.schema import Config
 from kneetune.search.planning.cohort import Cohort, load_cohort
 from kneetune.search.planning.identity import RUNS, default_folder, describe, folder_prefix
 from kneetune.search.planning.plan import Plan, make_plan
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.settings import Settings
 
 
 class EarlierRun(NamedTuple):

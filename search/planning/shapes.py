@@ -8,10 +8,11 @@ from functools import cache
 from kneetune.data.preprocess import slice_count
 from kneetune.data.splits import TEST
 from kneetune.search.planning.cohort import Cohort, Stacks
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.effects import Effect
 from kneetune.trainables.probe import Workload
 from kneetune.trainables.samples import layout
-from kneetune.trainables.settings import Cell, Settings, settings_that_affect
+from kneetune.trainables.settings import Settings, settings_that_affect
 
 IMAGES_A_STEP = 16  # MRNet's thinnest exams have 17 slices, so there a step is one exam, as in the papers
 COUNTED = settings_that_affect(Effect.PIXELS, Effect.LAYOUT)  # no other setting changes an amount

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from kneetune.runs.checkpoints import Checkpoint, Destination
 from kneetune.runs.record import Record
 from kneetune.search.scheduling.ladder import Ladder
-from kneetune.trainables.settings import Cell, TrialSpec
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.spec import TrialSpec
 
 # Given a cell's trials and the seconds left, it returns new trials: none once it has no more.
 Proposer = Callable[[Sequence[Record], float], list[Record]]

@@ -17,8 +17,9 @@ from kneetune.search.scheduling.course import Course, Leg
 from kneetune.search.scheduling.ladder import FIRST_SAMPLED
 from kneetune.search.scheduling.stages import share_first_stages
 from kneetune.search.scheduling.turns import overdue_trial
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.results import STATE, WEIGHTS, EpochResult
-from kneetune.trainables.settings import Cell, trial_key
+from kneetune.trainables.spec import trial_key
 
 KEPT = 3  # the weights of this many leaders a cell are kept, and its default's
 RETRIES = 3  # of a leg whose worker was lost

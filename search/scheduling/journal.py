@@ -10,7 +10,7 @@ from kneetune.files import remove
 from kneetune.runs import layout
 from kneetune.runs.record import Record
 from kneetune.search.scheduling.sampler import Sampler, new_study
-from kneetune.trainables.settings import Cell
+from kneetune.trainables.cell import Cell
 
 
 class Journal:

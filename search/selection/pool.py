@@ -16,7 +16,7 @@ from kneetune.runs.held_out import REMEDY, Source, held_out_file, read_held_out
 from kneetune.runs.record import Record
 from kneetune.search.selection.selector import needed_outputs
 from kneetune.search.selection.uncertainty import resample
-from kneetune.trainables.settings import Cell
+from kneetune.trainables.cell import Cell
 
 
 @dataclass(frozen=True, eq=False)

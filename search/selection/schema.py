@@ -16,7 +16,7 @@ from kneetune.runs.migration import upgrade_summary
 from kneetune.search.config.schema import Protocol
 from kneetune.search.selection.uncertainty import Difference
 from kneetune.strict import Strict
-from kneetune.trainables.settings import Cell
+from kneetune.trainables.cell import Cell
 
 
 class Rival(Strict):

@@ -11,7 +11,7 @@ from kneetune.runs.description import Description
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.held_out import TEST_SLICES, Source
 from kneetune.runs.record import Record
-from kneetune.trainables.settings import Cell
+from kneetune.trainables.cell import Cell
 
 if TYPE_CHECKING:
     from kneetune.search.selection.ensemble import Choice

@@ -11,7 +11,8 @@ import yaml
 
 from kneetune.cli.main import main
 from kneetune.errors import UserError
-from kneetune.search.execution.cluster.find import Joined, find_cluster
+from kneetune.search.execution.cluster.find import find_cluster
+from kneetune.search.execution.cluster.places import Joined
 from tests.support import ROOT, python
 
 FILES = ["cluster.yaml", "clusters/aws.yaml", "clusters/gcp.yaml"]

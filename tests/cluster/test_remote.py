@@ -16,8 +16,9 @@ import pytest
 import kneetune
 from kneetune import events
 from kneetune.cli import remote
+from kneetune.cli.stand_in import is_stand_in
 from kneetune.errors import UserError
-from kneetune.search.execution.cluster.find import Remote
+from kneetune.search.execution.cluster.places import Remote
 from kneetune.search.execution.cluster.submission import Jobs
 
 CLUSTER = Remote("lab", head="head", config={"provider": {"type": "local"}, "auth": {"ssh_user": "me"}})
@@ -192,7 +193,7 @@ def test_a_stand_in_that_lists_no_fetched_files_is_used_and_loses_nothing(search
     old = {"ensemble.yaml": b"old", "old.safetensors": b"old", "LICENSE": b"mine"}
     for name, content in old.items():
         (here / "export" / name).write_bytes(content)
-    assert remote.is_stand_in(here)
+    assert is_stand_in(here)
     search()
     assert contents(here / "export") == contents(head / "export") | {"LICENSE": b"mine"}
     assert contents(here / "kept-1/export") == old
@@ -207,7 +208,7 @@ def test_a_users_own_remote_yaml_makes_no_stand_in(search, head, here, content):
     before = contents(here)
     search()
     assert contents(here) == before
-    assert not remote.is_stand_in(here) and remote.is_stand_in(here.with_name("a-cluster"))
+    assert not is_stand_in(here) and is_stand_in(here.with_name("a-cluster"))
 
 
 def test_a_damaged_remote_yaml_is_named(tmp_path):
@@ -216,5 +217,5 @@ def test_a_damaged_remote_yaml_is_named(tmp_path):
         (tmp_path / "remote.yaml").write_bytes(content)
         for command in (remote.status, remote.cancel):
             with pytest.raises(UserError, match=f"{tmp_path}/remote.yaml: is missing or damaged"):
-                assert remote.is_stand_in(tmp_path)
+                assert is_stand_in(tmp_path)
                 command(tmp_path)

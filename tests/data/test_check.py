@@ -13,7 +13,7 @@ from kneetune.cli.main import main
 from kneetune.data import preprocess, survey
 from kneetune.data import views as cache
 from kneetune.data.framing import Framing
-from kneetune.data.masks import Masks
+from kneetune.data.mask_reader import Masks
 from kneetune.data.readers import read_exams
 from kneetune.errors import UserError
 from tests.dicoms import STORED, volume, write_series

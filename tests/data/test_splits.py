@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from kneetune.data.exams import Exam, Exams
-from kneetune.data.groups import split_conflicts
-from kneetune.data.splits import TEST, SplitRule, check_classes, find_groups, keeps_to, make_splits
+from kneetune.data.groups import find_groups, split_conflicts
+from kneetune.data.splits import TEST, SplitRule, check_classes, keeps_to, make_splits
 from kneetune.data.survey import Facts
 from kneetune.errors import UserError, raise_if_any
 from kneetune.files import digest

@@ -7,9 +7,10 @@ import pytest
 import SimpleITK as sitk
 
 from kneetune.data.examine import examine
+from kneetune.data.groups import find_groups
 from kneetune.data.readers import read_exams
 from kneetune.data.region import Finder, crop_exams
-from kneetune.data.splits import SplitRule, find_groups
+from kneetune.data.splits import SplitRule
 from kneetune.data.survey import survey
 from tests.dicoms import volume, write_series
 

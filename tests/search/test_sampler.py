@@ -15,7 +15,7 @@ from kneetune.search.config.space import Space, checked
 from kneetune.search.planning.plan import effect_of
 from kneetune.search.scheduling.journal import Journal
 from kneetune.search.scheduling.sampler import Sampler
-from kneetune.trainables.settings import trial_key
+from kneetune.trainables.spec import trial_key
 from tests.made_up import MadeUpRun, settings_of
 
 LABELS = np.arange(400) % 2.0

@@ -13,7 +13,8 @@ from scipy import ndimage
 from kneetune.trainables.augment import Policy
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.unet import UNet, fitted_depth
-from kneetune.trainables.settings import Activation, Settings, TrialSpec
+from kneetune.trainables.settings import Activation, Settings
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.segmentation import metrics
 from kneetune.trainables.tasks.segmentation.losses import boundary_weights, probabilities, segmentation_loss
 from kneetune.trainables.tasks.segmentation.metrics import compare, mean_score

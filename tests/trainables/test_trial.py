@@ -17,7 +17,7 @@ from kneetune.trainables.augment import Policy
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.mrnet import MRNet
 from kneetune.trainables.results import STATE, WEIGHTS
-from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.binary.predictor import Predictor
 from kneetune.trainables.trial import Trial
 from tests.support import ONE_TRIAL, python, specs_for
@@ -134,7 +134,7 @@ def test_a_result_does_not_depend_on_which_trial_used_the_process_before(phantom
     fresh = python(f"""
 import torch
 from kneetune.trainables.device import Device, configure_process
-from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.trial import Trial
 configure_process(1)
 trial = Trial(TrialSpec.model_validate_json({spec.model_dump_json()!r}), Device("cpu", torch.float32))

@@ -9,7 +9,8 @@ import pandas as pd
 import torch
 
 from kneetune.trainables.models.network import Network
-from kneetune.trainables.settings import Settings, TrialSpec
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.task import Task
 
 

@@ -20,12 +20,14 @@ def read_exams(location: str | Path, *, labels: bool = True, positive_from: Mapp
 
     With `labels=False`, labels are not looked at. `positive_from` makes graded labels binary.
     """
-    exams = read_table(location, labels=labels, positive_from=positive_from)
+    exams = read_exams_with_problems(location, labels=labels, positive_from=positive_from)
     raise_if_any(exams.problems)
     return exams
 
 
-def read_table(location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}) -> Exams:
+def read_exams_with_problems(
+    location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}
+) -> Exams:
     """Do what `read_exams` does, but leave the problems in `Exams.problems`, to be listed with those of the images."""
     path = Path(location).expanduser().absolute()
     if not path.exists():

@@ -8,7 +8,7 @@ import numpy as np
 
 from kneetune.data.examine import examine
 from kneetune.data.exams import Exams
-from kneetune.data.masks import Masks
+from kneetune.data.mask_reader import Masks
 from kneetune.data.phantoms import demo_folder
 from kneetune.data.splits import SplitRule
 from kneetune.errors import UserError, raise_if_any
@@ -17,7 +17,8 @@ from kneetune.kinds.segmentation.model import SegmentationModel
 from kneetune.kinds.segmentation.region import crop_to_region
 from kneetune.search.config.schema import Config
 from kneetune.search.planning.cohort import Cohort, Stacks, parts
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.settings import Settings
 
 SMALLEST_SIZE = 16
 LARGEST_SIZE = 256  # pixels a side, unless trial.image_size asks for more

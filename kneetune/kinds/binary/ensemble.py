@@ -15,7 +15,7 @@ from kneetune.search.selection.ensemble import Ensemble
 from kneetune.search.selection.pool import Candidate, Pool
 from kneetune.search.selection.regression import Regression, Scale
 from kneetune.search.selection.schema import SliceScores, TaskSummary
-from kneetune.trainables.settings import Cell
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 

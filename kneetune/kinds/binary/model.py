@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kneetune.data.exams import Exams
-from kneetune.data.masks import Masks
+from kneetune.data.mask_reader import Masks
 from kneetune.data.readers import read_exams
 from kneetune.data.survey import Survey, fingerprint, require_spacing
 from kneetune.errors import DamagedFile, UserError

@@ -16,7 +16,7 @@ from kneetune.runs.record import Record
 from kneetune.search.selection.ensemble import Choice
 from kneetune.search.selection.pool import Pool
 from kneetune.search.selection.selector import Needed, Selector
-from kneetune.trainables.settings import Cell
+from kneetune.trainables.cell import Cell
 
 
 class BinarySelector(Selector[BinaryScores]):

@@ -12,7 +12,7 @@ import numpy as np
 from kneetune.data.examine import examine
 from kneetune.data.exams import Exams
 from kneetune.data.framing import Framing
-from kneetune.data.masks import Masks
+from kneetune.data.mask_reader import Masks
 from kneetune.data.phantom_volumes import demo_volumes
 from kneetune.data.splits import TEST, SplitRule
 from kneetune.data.survey import UNREADABLE, Facts, Survey, inspect_images
@@ -22,7 +22,8 @@ from kneetune.kinds.segmentation import MASK_TASK, Segmentation
 from kneetune.kinds.segmentation.model import with_masks
 from kneetune.search.config.schema import Config
 from kneetune.search.planning.cohort import Cohort, Stacks
-from kneetune.trainables.settings import Cell, Settings
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.settings import Settings
 from kneetune.trainables.tasks.segmentation.targets import MAX_LABELS, store_masks
 
 SMALLEST_SIZE = 16

@@ -10,7 +10,7 @@ import numpy as np
 
 from kneetune.data.exams import Exam, Exams, Stack
 from kneetune.data.formats import scans
-from kneetune.data.masks import Masks
+from kneetune.data.mask_reader import Masks
 from kneetune.data.preprocess import prepare
 from kneetune.data.readers import read_exams
 from kneetune.data.survey import Survey, fingerprint, survey

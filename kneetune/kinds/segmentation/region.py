@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kneetune.data.exams import Exam, Exams, Stack
-from kneetune.data.masks import Masks
+from kneetune.data.mask_reader import Masks
 from kneetune.data.region import Finder, crop_exams
 from kneetune.data.survey import stamp_of
 from kneetune.errors import UserError, raise_if_any, suggest

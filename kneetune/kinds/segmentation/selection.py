@@ -15,7 +15,7 @@ from kneetune.runs.record import Record, winners
 from kneetune.search.selection.ensemble import Choice
 from kneetune.search.selection.pool import Candidate, Pool
 from kneetune.search.selection.selector import Needed, Selector
-from kneetune.trainables.settings import Cell
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.tasks.segmentation.metrics import METRICS, output_names
 
 FEWEST_USABLE = 0.1  # the share of the resamples that must leave out an exam to score

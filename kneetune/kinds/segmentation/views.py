@@ -59,7 +59,7 @@ class MaskViews(Views[MaskScores]):
     def pictures(self, pool: Pool, task: str, found: TaskSummary, exams: Exams, export: Path) -> list[Picture]:
         """Show the given and the predicted mask of a few exams, each on the slice where its mask is largest."""
         # These need torch and albumentations, which a page without pictures does not wait for.
-        from kneetune.data.masks import Masks
+        from kneetune.data.mask_reader import Masks
         from kneetune.kinds.segmentation.model import SegmentationModel
         from kneetune.report.contact_sheet import fullest_slice, overlay
 

@@ -16,7 +16,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from kneetune.search.execution.cluster import tasks
+from kneetune.search.execution.cluster import remote_calls
 from kneetune.search.execution.resources import Share
 from kneetune.search.execution.tune.remote_leg import RemoteLeg
 from kneetune.search.execution.tune.slots import Slots
@@ -140,8 +140,8 @@ class LegScheduler(_Stateless, FIFOScheduler):
         self.legs.dispatcher.ledger.check()
         if self._working:
             self._worked_at = time.monotonic()
-        elif time.monotonic() > self._worked_at + tasks.PATIENCE:
-            raise tasks.starved(self.legs.slots.share)
+        elif time.monotonic() > self._worked_at + remote_calls.PATIENCE:
+            raise remote_calls.starved(self.legs.slots.share)
         for trial in self.legs.release_idle():
             tune_controller.stop_trial(trial)
         self.refresh()

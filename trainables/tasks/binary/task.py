@@ -8,7 +8,7 @@ from kneetune.trainables.batches import ExamTargets, TrainingSet
 from kneetune.trainables.device import Device
 from kneetune.trainables.forward import sample_logits
 from kneetune.trainables.models.network import Network
-from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.binary.loss import weighted_loss, weighted_targets
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
 from kneetune.trainables.tasks.binary.predictor import exam_probabilities, probabilities

@@ -11,7 +11,8 @@ from kneetune.data.views import Views
 from kneetune.trainables.models.mrnet import MRNet
 from kneetune.trainables.models.network import Network
 from kneetune.trainables.results import long_rows
-from kneetune.trainables.settings import Settings, TrialSpec
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.binary.loss import weighted_loss
 from kneetune.trainables.tasks.binary.predictor import Predictor, exam_probabilities, probabilities
 from kneetune.trainables.tasks.binary.task import BinaryTask

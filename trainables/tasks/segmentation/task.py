@@ -11,7 +11,7 @@ from kneetune.trainables.augment import Policy
 from kneetune.trainables.batches import Sample, TrainingSet
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.network import Network
-from kneetune.trainables.settings import TrialSpec
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.segmentation.inference import most_probable, on_grid, slice_logits
 from kneetune.trainables.tasks.segmentation.losses import segmentation_loss
 from kneetune.trainables.tasks.segmentation.metrics import METRICS, compare, mean_score, output_names

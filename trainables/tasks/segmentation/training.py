@@ -11,7 +11,8 @@ from kneetune.data.views import Views, load_targets
 from kneetune.trainables.models.network import Network
 from kneetune.trainables.models.unet import UNet
 from kneetune.trainables.results import long_rows
-from kneetune.trainables.settings import Settings, TrialSpec
+from kneetune.trainables.settings import Settings
+from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.segmentation.inference import Segmenter, fuse
 from kneetune.trainables.tasks.segmentation.losses import segmentation_loss
 from kneetune.trainables.tasks.segmentation.metrics import compare, output_names

@@ -1,0 +1,45 @@
+"""What names a trial, and what a worker is told of it."""
+
+from kneetune.files import digest
+from kneetune.kinds import Metric
+from kneetune.strict import Strict
+from kneetune.trainables.cell import Cell
+from kneetune.trainables.settings import Settings
+
+
+def trial_key(cell: Cell, settings: Settings) -> str:
+    """Return the name that a recipe's trial has in this cell."""
+    return digest(cell.model_dump(), settings.recipe())[:10]
+
+
+class TrialSpec(Strict):
+    """A spec holds all that a worker needs to train one trial. It names data and weights by their cache entries."""
+
+    key: str  # names the trial's folder. No random draw depends on it
+    cell: Cell
+    settings: Settings
+    seed: int
+    repeats: int
+    objective: Metric
+    views: tuple[str, ...]  # the prepared images of each plane
+    targets: str  # the exams' labels and folds
+    weights: str | None  # the starting weights, unless the network starts at random or from a checkpoint
+    masks: str | None = None
+    rungs: tuple[int, ...] = ()  # the epochs at which it will be judged
+
+    @property
+    def entries(self) -> list[str]:
+        """The names of all the cache entries that the trial reads."""
+        return [name for name in (*self.views, self.targets, self.weights, self.masks) if name]
+
+    def seed_for(self, *purpose: object, epoch: int = 0) -> int:
+        """Return the seed of one purpose, in an epoch or before the first.
+
+        A first stage draws the same numbers in every trial that shares it.
+        """
+        in_first_stage = epoch <= self.settings.frozen_epochs
+        settings = self.settings.first_stage() if in_first_stage else self.settings
+        parts = [trial_key(self.cell, settings), self.seed, *purpose]
+        if epoch:
+            parts.append(epoch)
+        return int(digest(*parts), 16) >> 1  # 63 bits, which torch and numpy both accept
