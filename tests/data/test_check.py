@@ -77,6 +77,8 @@ def test_a_workbook_with_a_graded_label(tmp_path, capsys):
     search_without_ray(
         tmp_path, tmp_path / "run", "positive_from.kl=2", "tasks=[kl]", "trial.augment_p=0", "trial.epochs=1"
     )
+    for number in range(60):  # other images, which the model has not seen
+        write_stack(tmp_path / f"{number}.npy", 100 + number)
     assert main(["evaluate", str(tmp_path / "run"), f"data={tmp_path}", f"out={tmp_path / 'scored'}"]) == 0
     assert summary_of(tmp_path / "scored")["tasks"]["kl"]["test"]["positives"] == 36
 
