@@ -38,7 +38,7 @@ class OutputFolder:
             if (file.exists() or file.is_symlink()) and not self.is_ours(name):
                 raise UserError(
                     f"out: {file} exists, and is not as `kneetune {self.command}` wrote it; "
-                    "choose another out=, or delete that file"
+                    "it may be your own, so choose another out=, or move it away"
                 )
 
     @contextmanager

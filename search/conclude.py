@@ -20,7 +20,10 @@ def conclude(runs: Sequence[RunFolder], out: Path, combinations: bool, demo_data
     """
     pool = Pool(runs)
     if not pool.cells:
-        raise UserError(f"{runs[0].path}: no trial has a usable epoch, so nothing can be selected; see trials.csv")
+        raise UserError(
+            f"{runs[0].path}: no trial has a usable epoch, so nothing can be selected. trials.csv has the cause of "
+            "any failure, and the search command trains whatever is missing"
+        )
     choices = choose(pool, combinations)
     summary = summarise(pool, choices)
     write_export(out / "export", pool, choices, summary)

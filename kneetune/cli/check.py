@@ -118,6 +118,7 @@ def _summary(exams: Exams, tasks: Sequence[str], found: Findings) -> dict[str, A
         "version": VERSION,
         "demo": exams.demo,
         **counts(np.arange(len(exams))),
+        "patient_column": exams.patient_column,
         "planes": list(found.survey),
         "ignored_columns": sorted({*exams.not_tasks, *exams.covariates} - {"side", *tasks}),
         "blank": blank,

@@ -62,7 +62,7 @@ def run(options: Evaluate, export: str) -> int:
     if seen is None:
         say("This export does not record its training images, so these scores hold only if it never saw these exams.")
     else:
-        say("It has seen none of these images. The scores hold only if it saw no other exam of these patients either.")
+        say("The model saw none of the scored images. The scores hold only if it saw no other exam of their patients.")
     say(f"All metrics, with 95% intervals: {outputs.path / SUMMARY}")
     return 0
 

@@ -92,6 +92,7 @@ class Exams:
     derived: str = ""  # what stands in place of the stored images, such as their masks
     covariates: list[str] = field(default_factory=list)  # the tasks that are trained only if they are named
     stratify_by: list[str] | None = None  # the columns of labels and grades, where those are not just `tasks`
+    patient_column: str | None = None  # the manifest's column that names the patients
 
     def __post_init__(self) -> None:
         if not self.rows:

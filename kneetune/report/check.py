@@ -46,6 +46,8 @@ def show_check(path: Path, summary: dict[str, Any]) -> None:
         splits.append([name, own["exams"], own["patients"] or "-", *(_balance(own, task) for task in tasks)])
     console.print(table(["split", "exams", "patients", *tasks], splits))
 
+    if summary["patient_column"]:
+        say(f"Patients are told apart by the column '{summary['patient_column']}'.")
     if summary["ignored_columns"]:
         say(f"Columns that are not labels: {', '.join(summary['ignored_columns'])}")
     if summary["blank"]:

@@ -28,7 +28,8 @@ def epochs_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list
         naming = _naming(record, varied)
         for epoch in record.epochs:
             rows.append(naming + [getattr(epoch, figure) for figure in figures])
-    return [*NAMING, *varied, *figures], rows
+    headings = [f"last_{figure}" if figure in varied else figure for figure in figures]  # `lr` may be both
+    return [*NAMING, *varied, *headings], rows
 
 
 def write_trial_tables(folder: RunFolder, records: Sequence[Record]) -> None:

@@ -83,7 +83,10 @@ def split_notes(cohort: Cohort) -> list[str]:
         return [f"{unknown}, so no test split was cut. {remedy}"]
     if not cohort.splits.kept_from_test:
         return []
-    kept = f"{cohort.splits.kept_from_test} exams are kept out of the test split, as they helped choose the recipes."
+    kept = (
+        "All exams that helped choose the recipes are kept out of the test split, "
+        f"which would otherwise have held {cohort.splits.kept_from_test} of them."
+    )
     return [kept] if has_test else [f"{kept} Too few others are left for one, so there is no test score."]
 
 

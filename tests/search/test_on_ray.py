@@ -93,10 +93,13 @@ def test_a_search_stays_on_loopback_and_records_a_diverged_trial(phantoms, tmp_p
     done = subprocess.run([*sealed, *trace, *arguments], capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
     assert re.search(r"Dashboard: http://127\.0\.0\.1:\d+", done.stdout)
+    assert "Last result" not in done.stdout  # Tune's own lines
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
     assert {"127.0.0.1"} <= addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     trials = pd.read_csv(tmp_path / "trials.csv")
     assert trials[["status", "epochs_run"]].to_numpy().tolist() == [["finished", 2], ["diverged", 1]]
+    epochs = pd.read_csv(tmp_path / "epochs.csv")
+    assert epochs["lr"].tolist() == [0.003, 0.003, 1e30] and epochs["last_lr"][0] == 0.003
 
 
 PACKED = """

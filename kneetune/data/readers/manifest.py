@@ -62,6 +62,7 @@ def read(path: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
         problems=problems,
         covariates=label_columns.covariates,
         stratify_by=label_columns.stratify_by,
+        patient_column=patient_column,
     )
 
 

@@ -46,7 +46,8 @@ def cautions(corrected: BinaryScores | None, test: BinaryScores | None) -> list[
     negatives = test.exams - test.positives
     if min(test.positives, negatives) < FEWEST_OF_A_CLASS or high - low > WIDEST_INTERVAL:
         found.append(
-            f"The test split is too small to judge by: it has {test.positives} positive and {negatives} negative exams."
+            f"The test split is too small to judge by: it has {test.positives} positive and {negatives} negative "
+            f"exams, and its AUC could be anything from {low:.2f} to {high:.2f}."
         )
     elif low <= CHANCE:
         found.append("The test split does not show this model to be better than chance.")

@@ -51,7 +51,7 @@ class BinaryViews(Views[BinaryScores]):
                 columns[plane] = [number(getattr(row.planes.get(plane), split, None)) for row in rows]
         if any(entry.slices for row in rows for entry in row.planes.values()):
             columns["by slice"] = [_by_slice(row, metric) for row in rows]
-        title = f"{task}: {metric} of each config, on the {split} split after the column 'tuning'"
+        title = f"{task}: each config's epochs by plane, its tuning {metric}, and then its {split} scores"
         return Table.of_columns(f"study-{task}", with_star_explained(title, found), columns)
 
     def metrics_table(self, task: str, found: TaskSummary) -> Table:

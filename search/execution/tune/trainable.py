@@ -53,9 +53,11 @@ class Worker(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        # Whatever its verbosity, Tune announces the end of a trial whose last result was empty.
+        result: dict[str, Any] = {"ready": True}
         if self.iteration == 0:
-            return {HANDLE: ray.get_runtime_context().current_actor}
-        return {}
+            result[HANDLE] = ray.get_runtime_context().current_actor
+        return result
 
     def train_epoch(self, leg: Leg) -> EpochResult | Failure | UserError:
         """Train the leg's next epoch, beginning the leg if this is its first."""
