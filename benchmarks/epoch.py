@@ -21,9 +21,10 @@ from kneetune.trainables import device
 from kneetune.trainables.device import Device
 
 GAINS = {  # each with what is still switched off
-    "one channel, channels-last, fused Adam, uint8 cache": ["keep_freed_memory", "CpuConvolutions"],
-    "+ freed memory kept": ["CpuConvolutions"],
-    "+ unrolled convolutions, and Winograd's under AVX2": [],
+    "one channel, channels-last, fused Adam, uint8 cache": ["keep_freed_memory", "CpuConvolutions", "FlatFusedSteps"],
+    "+ freed memory kept": ["CpuConvolutions", "FlatFusedSteps"],
+    "+ unrolled convolutions, and Winograd's under AVX2": ["FlatFusedSteps"],
+    "+ no copy of the gradients in the optimizer's step": [],
 }
 
 

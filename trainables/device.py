@@ -3,7 +3,7 @@
 import ctypes
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from kneetune.trainables.convolution import CpuConvolutions
+from kneetune.trainables.fused_step import FlatFusedSteps
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -51,6 +52,10 @@ class Device:
         convolutions = CpuConvolutions() if self.kind == "cpu" else nullcontext()
         with precision, convolutions:
             yield
+
+    def stepping(self) -> AbstractContextManager[object]:
+        """Return the context for an optimizer's step."""
+        return FlatFusedSteps() if self.kind == "cpu" else nullcontext()
 
     def scaler(self) -> torch.amp.GradScaler:
         """Return the loss scaler that float16 needs. Under any other type it does nothing."""

@@ -32,7 +32,8 @@ class Learner:
         """Take one step down the gradient of this loss."""
         set_rate(self.optimizer, rate)
         self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer)
+        with self.device.stepping():
+            self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
 

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, Optimizer, RMSprop
 
+from kneetune.trainables.fused_step import as_row
 from kneetune.trainables.settings import Settings
 
 
@@ -37,9 +38,7 @@ def optimizer_state(optimizer: Optimizer) -> dict[str, Any]:
     """
     state = {}
     for number, values in optimizer.state_dict()["state"].items():
-        state[number] = {
-            name: value if name == "step" else value.as_strided([value.numel()], [1]) for name, value in values.items()
-        }
+        state[number] = {name: as_row(value) for name, value in values.items()}
     return {"state": state}
 
 

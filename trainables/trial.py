@@ -85,6 +85,7 @@ class Trial:
         save_replicas(self.best_weights, folder / WEIGHTS)
         if self.epoch < self.spec.settings.epochs:
             states = [self._state(replica) for replica in self.replicas]
+            torch.serialization.set_crc32_options(False)  # the record has the file's SHA-256
             torch.save({"epoch": self.epoch, "best_merit": self.best_merit, REPLICAS: states}, folder / STATE)
 
     def load(self, folder: Path) -> None:

@@ -13,7 +13,7 @@ from kneetune.files import file_digest
 from kneetune.runs.checkpoints import is_intact
 from kneetune.runs.folder import RunFolder
 from tests.made_up import DAMAGES, small_run
-from tests.support import GRID, ONE_TRIAL, interrupt_after, search_without_ray, summary_of
+from tests.support import GRID, ONE_TRIAL, ROOT, interrupt_after, search_without_ray, summary_of
 
 NAMES = [
     "config.yaml", "exams.parquet", "test.parquet", "test_slices.parquet", "train.parquet", "tuning.parquet",
@@ -59,7 +59,8 @@ def test_a_record_cannot_name_what_lies_outside_its_place(tmp_path, change):
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_file_without_a_checksum_must_still_open(tmp_path, damage):
     save_file({"a": torch.ones(64, dtype=torch.bfloat16)}, tmp_path / "best.safetensors")
-    torch.save({"a": torch.ones(64)}, tmp_path / "state.pt")
+    (first_format,) = ROOT.glob("tests/formats/v1/unfinished/trials/*/*/state.pt")
+    shutil.copy(first_format, tmp_path)
     for file in list(tmp_path.iterdir()):
         assert is_intact(file, None)
         DAMAGES[damage](file)

@@ -1,5 +1,6 @@
 """The optimizers and their schedules, against PyTorch's plainest ones."""
 
+import contextlib
 import copy
 import io
 import math
@@ -119,3 +120,16 @@ def test_plateau_matches_pytorch(seed):
     for done, loss in enumerate(losses, start=1):
         plateau.step(loss)
         assert learning_rate(settings, 10, losses[:done], 0) == pytest.approx(optimizer.param_groups[0]["lr"])
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd"])
+def test_a_fused_step_on_rows_gives_the_same_weights_to_the_bit(optimizer, monkeypatch):
+    def trained():
+        learner = learner_for(optimizer=optimizer)
+        epoch(learner)
+        epoch(learner)
+        return learner.network.state_dict()
+
+    on_rows = trained()
+    monkeypatch.setattr(Device, "stepping", lambda device: contextlib.nullcontext())
+    torch.testing.assert_close(on_rows, trained(), rtol=0, atol=0)
