@@ -28,7 +28,7 @@ from tests.made_up import MadeUpRun, noise
 from tests.runs.bucket import mock_bucket
 
 # A checkpoint's bytes, and how many are timed. A ViT-B's holds its best and current weights, and Adam's two moments.
-SIZES = {"1 MB": (10**6, 20), "1.4 GB, a ViT-B's": (4 * 4 * 86_000_000, 3)}
+SIZES = {"1 MB": (10**6, 20), "180 MB, a ResNet18's": (180 * 10**6, 5), "1.4 GB, a ViT-B's": (4 * 4 * 86_000_000, 3)}
 TUNING_EXAMS = 250
 TRIVIAL = """
     cluster=none planes=[axial] trial.backbone=test_resnet trial.pretrained=false trial.epochs=1 trial.image_size=16
@@ -107,7 +107,7 @@ def checkpoints(root):
                     loop, cpu, wall = 1000 * time_checkpoints(Path(run), storage, size, count)
                 if storage:
                     Storage.at(storage).delete("runs")
-                print(f"{place:17}{name:20}{loop:17.1f}{cpu:29.1f}{wall:9.1f}", flush=True)
+                print(f"{place:17}{name:21}{loop:16.1f}{cpu:29.1f}{wall:9.1f}", flush=True)
 
 
 def watch_search(root, count, keys):

@@ -1,10 +1,11 @@
 """Checkpoints: folders that a worker writes once under a new name, and that whoever loads them verifies."""
 
+import os
 import secrets
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +19,7 @@ from kneetune.runs.record import Record
 from kneetune.runs.storage import Storage
 from kneetune.trainables.results import STATE, WEIGHTS
 
+LARGE_FILE = 200 * 10**6  # bytes
 # PyTorch's writer gives the last two in place of the system's message.
 SIGNS_OF_A_FULL_DISK = (
     "No space left on device",
@@ -88,10 +90,26 @@ def _write_in_place(folder: Path, save: Callable[[Path], object]) -> dict[str, s
         make_private(folder)
         for written in [*folder.iterdir(), folder, folder.parent]:
             sync(written)
-        return _checksums(folder)
+        checksums = _checksums(folder)
+        _drop_from_memory(folder)
+        return checksums
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)  # a full disk needs the room
         raise
+
+
+def _drop_from_memory(folder: Path) -> None:
+    """Have the system forget its copy of a checkpoint's large files.
+
+    They would crowd out the mapped images, and the driver would spend 40 ms a GB on freeing them when it deletes them.
+    """
+    if not hasattr(os, "posix_fadvise"):  # macOS
+        return
+    for path in folder.glob("*"):
+        # The driver may be deleting a file that no trial needs any more.
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if path.stat().st_size > LARGE_FILE:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _checksums(folder: Path) -> dict[str, str]:
@@ -111,7 +129,9 @@ class Checkpoint:
     def opened(self, files: Sequence[str] = (WEIGHTS, STATE)) -> Iterator[Path]:
         """Yield a folder on this machine that holds these files, once each is verified."""
         if self.storage is None or self.storage.shared_folder:
-            yield self._verified(Path(_address(self.folder, self.storage)), files)
+            folder = Path(_address(self.folder, self.storage))
+            yield self._verified(folder, files)
+            _drop_from_memory(folder)
             return
         with TemporaryDirectory(prefix="kneetune-") as temporary:
             for file in files:
