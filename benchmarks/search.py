@@ -74,7 +74,9 @@ def show(results, test):
         row += f"{result['epochs']:8}{result['gigabytes']:9.1f}"
         row += f"  {WeightedExams(labels).score('auc', np.array(result['test']))[0]:.3f}" if "test" in result else "  -"
         row += "  extrapolated from three full trials" if result.get("extrapolated") else ""
-        print(row + f"  median of {len(result['runs'])}" * (len(result["runs"]) > 1))
+        if len(result["runs"]) > 1:
+            row += f"  median of {len(result['runs'])}"
+        print(row)
     bootstrap = Bootstrap.of(labels, pd.factorize(test["patient"])[0])
     for side in sorted(results.keys() & {"grid", "stock_tune"}):
         gap = bootstrap.difference("auc", (np.array(ours["test"]), None), (np.array(results[side]["test"]), None))
