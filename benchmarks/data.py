@@ -3,6 +3,7 @@
 It needs about 20 GB in the temporary folder. Each timing is a fresh process, without its imports.
 """
 
+import importlib
 import os
 import tempfile
 from pathlib import Path
@@ -35,6 +36,7 @@ def generate(root, exams, size, slices=None):
 
 def open_data(root, size):
     """Check, split, cache and map every plane."""
+    importlib.import_module("kneetune.kinds.binary.cohort")  # a search imports it late, and imports are not timed
 
     def work():
         cohort = load_cohort(Config(data=str(root)))
