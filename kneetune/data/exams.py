@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from kneetune.data.targets import Target
 from kneetune.errors import UserError, raise_if_any, suggest
 
 Split = Literal["train", "tuning", "test"]
@@ -69,8 +70,8 @@ class Exam:
     """An exam is one knee at one time: a row of the table."""
 
     id: str
-    images: dict[str, Source]  # by plane
-    labels: dict[str, float] = field(default_factory=dict)  # 0 or 1 by task; missing labels are absent
+    images: dict[str, Source]  # by plane; a plane that the exam lacks is absent
+    labels: dict[str, float] = field(default_factory=dict)  # by task, as its `Target` says; missing ones are absent
     patient: str | None = None
     split: Split | None = None  # as the data declares it
     grades: dict[str, float] = field(default_factory=dict)  # by column, before `positive_from` makes them labels
@@ -93,6 +94,7 @@ class Exams:
     covariates: list[str] = field(default_factory=list)  # the tasks that are trained only if they are named
     stratify_by: list[str] | None = None  # the columns of labels and grades, where those are not just `tasks`
     patient_column: str | None = None  # the manifest's column that names the patients
+    targets: dict[str, Target] = field(default_factory=dict)  # by task; a plain binary one needs no entry
 
     def __post_init__(self) -> None:
         if not self.rows:
@@ -121,6 +123,13 @@ class Exams:
         """Return (exams, tasks), with NaN where a label is missing."""
         values = [[exam.labels.get(task, np.nan) for task in tasks] for exam in self.rows]
         return np.array(values, dtype=np.float32)
+
+    def target(self, task: str) -> Target:
+        return self.targets.get(task, Target())
+
+    def having(self, plane: str) -> np.ndarray:
+        """Return whether each exam has this plane."""
+        return np.array([plane in exam.images for exam in self.rows])
 
     def strata(self) -> np.ndarray:
         """Return (exams, columns) of what splits are stratified by: labels, and grades as they were given."""
