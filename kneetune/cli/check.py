@@ -14,7 +14,7 @@ from kneetune.data.exams import Exams
 from kneetune.data.groups import patients
 from kneetune.data.mask_reader import Masks
 from kneetune.data.readers import UnknownLayout, read_exams_with_problems
-from kneetune.data.survey import UNREADABLE, Geometry
+from kneetune.data.survey import MISSING, UNREADABLE, Geometry
 from kneetune.errors import UserError, listing
 from kneetune.outputs import OutputFolder, json_text, yaml_text
 from kneetune.report.check import show_check
@@ -40,7 +40,7 @@ def run(options: Check) -> int:
     outputs.claim([SUMMARY, CONTACT_SHEET, LEFT_OUT, ABOUT])
 
     exams, problems = _read(options, outputs)
-    exams.require(list(options.positive_from))
+    exams.require([*options.positive_from, *options.kinds])
     try:
         named_tasks = exams.chosen_tasks(options.tasks)
     except UserError as error:
@@ -77,11 +77,11 @@ def _read(options: Check, outputs: OutputFolder) -> tuple[Exams, list[str]]:
     """Read the data's table, or draft one for a DICOM export. Also return the files that could not be drafted."""
     if not (options.labels or options.series):
         try:
-            return read_exams_with_problems(options.data, positive_from=options.positive_from), []
+            return read_exams_with_problems(options.data, positive_from=options.positive_from, kinds=options.kinds), []
         except UnknownLayout:
             pass  # it may be a DICOM export that has no labels yet
     manifest, unreadable = draft_manifest(options, outputs)
-    return read_exams_with_problems(manifest, positive_from=options.positive_from), list(unreadable)
+    return read_exams_with_problems(manifest, positive_from=options.positive_from, kinds=options.kinds), list(unreadable)
 
 
 def _search_command(space: str, exams: Exams, options: Check) -> str:
@@ -110,7 +110,7 @@ def _summary(exams: Exams, tasks: Sequence[str], found: Findings) -> dict[str, A
     present = [name for name in ("train", "tuning", "test") if name in splits]
     blank, geometry = [], {}
     for plane, stacks in found.survey.items():
-        readable = {exam_id: facts for exam_id, facts in zip(exams.ids, stacks, strict=True) if facts is not UNREADABLE}
+        readable = {exam_id: facts for exam_id, facts in zip(exams.ids, stacks, strict=True) if facts not in (UNREADABLE, MISSING)}
         blank += [f"{exam_id}, {plane}" for exam_id, facts in readable.items() if facts.blank]
         if readable:
             geometry[plane] = Geometry.of(list(readable.values())).model_dump()

@@ -30,6 +30,12 @@ FLAGS = r"(ex|in)clu(de|ded|sion)|skip|ignore|drop|keep|use|usable|h[oe]ldout|te
 PREFIX = r"(patient|subject|participant|pat|pt|is|in|mri?|scan|study)?"
 SUFFIX = r"(id|no|nr|number|code|name|type|model|group|set|years|kg|cm|male|female|[mf]|at[a-z]+)?\d*"
 
+# Counts, shares and ratings look like grades or probabilities. These words in a heading tell them from findings.
+MEASURES = (
+    r"confidence|conf|certainty|uncertainty|agreement|quality|weights?|ratio|fraction|percent|pct|index|count|n|num"
+    r"|number|slices|spacing|thickness|mm|pred|predicted|prediction|random|rand|unnamed"
+)
+
 KNEE_GRADES = r"(.*grade)?kl(g|grade|score)?|.*(kellgren|outerbridge|icrs|oarsi|moaks|worms).*"
 
 
@@ -67,6 +73,11 @@ def is_covariate(column: str) -> bool:
 def is_circumstance(column: str) -> bool:
     """Tell whether a column says where, when, how or by whom an exam was made or read."""
     return _is_one_of(column, CIRCUMSTANCES)
+
+
+def is_measure(column: str) -> bool:
+    """Tell whether a column is named after something that is counted, measured or rated, and is no finding."""
+    return any(re.fullmatch(MEASURES, word) for word in re.findall(r"[^\W\d_]+", column.lower()))
 
 
 def is_knee_grade(column: str) -> bool:

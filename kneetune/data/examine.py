@@ -9,7 +9,7 @@ import numpy as np
 from kneetune.data.exams import PLANES, Exams
 from kneetune.data.groups import find_groups, split_conflicts
 from kneetune.data.splits import TEST, TRAIN, SplitRule, Splits, check_classes, make_splits
-from kneetune.data.survey import UNREADABLE, Survey, inspect_images
+from kneetune.data.survey import MISSING, UNREADABLE, Survey, inspect_images
 from kneetune.errors import UserError
 
 
@@ -49,7 +49,7 @@ def blank_planes(exams: Exams, found: Survey, splits: Splits) -> list[str]:
     }
     problems = []
     for plane, stacks in found.items():
-        is_readable = np.array([facts is not UNREADABLE for facts in stacks])
+        is_readable = np.array([facts is not UNREADABLE and facts is not MISSING for facts in stacks])
         is_blank = np.array([facts.blank for facts in stacks])
         for where, rows in parts.items():
             blanks = is_blank[rows & is_readable]

@@ -85,16 +85,19 @@ class Exams:
     path: Path
     rows: list[Exam]
     planes: list[str]
-    tasks: list[str]  # every column of 0s and 1s
+    tasks: list[str]  # every column that can be read as labels
     not_tasks: dict[str, str] = field(default_factory=dict)  # the columns that are no usable label, with the reason
     unclear: str | None = None  # why the user must name the tasks, if so
     problems: list[str] = field(default_factory=list)  # found in the table itself
     mask_names: dict[int, str] | None = None  # by value, where the layout declares them
     derived: str = ""  # what stands in place of the stored images, such as their masks
-    covariates: list[str] = field(default_factory=list)  # the tasks that are trained only if they are named
-    stratify_by: list[str] | None = None  # the columns of labels and grades, where those are not just `tasks`
+    covariates: list[str] = field(default_factory=list)  # the tasks that are no findings, and are never suggested
+    stratify_by: list[str] | None = None  # the columns that always stratify, where those are not just `tasks`
     patient_column: str | None = None  # the manifest's column that names the patients
     targets: dict[str, Target] = field(default_factory=dict)  # by task; a plain binary one needs no entry
+    optional: list[str] = field(default_factory=list)  # the tasks that may be findings, and are trained only if named
+    empty_planes: list[str] = field(default_factory=list)  # a manifest's empty columns: planes that every exam lacks
+    notes: list[str] = field(default_factory=list)  # what the user should know of how the data was read
 
     def __post_init__(self) -> None:
         if not self.rows:
@@ -131,23 +134,46 @@ class Exams:
         """Return whether each exam has this plane."""
         return np.array([plane in exam.images for exam in self.rows])
 
-    def strata(self) -> np.ndarray:
-        """Return (exams, columns) of what splits are stratified by: labels, and grades as they were given."""
+    def having_any(self, planes: Sequence[str]) -> np.ndarray:
+        """Return whether each exam has at least one of these planes."""
+        return np.array([any(plane in exam.images for plane in planes) for exam in self.rows])
+
+    def is_soft(self, task: str) -> bool:
+        """Tell whether any of a task's labels is a probability between 0 and 1."""
+        return any(0 < exam.labels.get(task, 0) < 1 for exam in self.rows)
+
+    def is_plain(self, task: str) -> bool:
+        """Tell whether every label of a task is a yes or a no."""
+        return self.target(task).kind == "binary" and not self.is_soft(task)
+
+    def strata(self, tasks: Sequence[str] = ()) -> np.ndarray:
+        """Return (exams, columns) of what splits are stratified by: labels, and grades as they were given.
+
+        Classes, soft labels and grades of no known scale count only once one of them is among the chosen `tasks`.
+        """
         columns = self.tasks if self.stratify_by is None else self.stratify_by
+        further = [task for task in tasks if task not in columns and not self.is_plain(task)]
+        if further:
+            columns = sorted({*columns, *self.findings, *further})
         known = [exam.labels | exam.grades for exam in self.rows]
         return np.array([[values.get(column, np.nan) for column in columns] for values in known], dtype=np.float32)
 
     @property
     def findings(self) -> list[str]:
-        """The tasks that are no covariates. Only these are trained by default, or ever suggested."""
+        """The tasks that are trained by default."""
+        return [task for task in self.suggested if task not in self.optional]
+
+    @property
+    def suggested(self) -> list[str]:
+        """The tasks that a message may suggest: all but the covariates."""
         return [task for task in self.tasks if task not in self.covariates]
 
     def chosen_tasks(self, given: Sequence[str] | None) -> Sequence[str]:
         """Return the tasks that were asked for, or else all findings, if it is clear which those are."""
         if given is None and self.unclear:
-            if not self.findings:
+            if not self.suggested:
                 raise UserError(f"{self.path}: no column is a usable label: {self.unclear}")
-            example = shlex.quote(f"tasks=[{','.join(self.findings)}]")
+            example = shlex.quote(f"tasks=[{','.join(self.findings or self.suggested[:1])}]")
             raise UserError(f"{self.path}: {self.unclear}. Mend that, or name the labels to use, as in {example}")
         return given or self.findings
 
@@ -159,13 +185,24 @@ class Exams:
         """Raise a `UserError` that names each of these tasks and planes that the data lacks."""
         problems = [self._why_lacking(task) for task in tasks if task not in self.tasks]
         for plane in planes:
-            if plane not in self.planes:
+            if plane in self.empty_planes and plane not in self.planes:
+                problems.append(f"has no plane '{plane}': every cell of its column is empty")
+            elif plane not in self.planes:
                 problems.append(f"has no plane '{plane}'. {suggest(plane, self.planes)}")
         raise_if_any([f"{self.path}: {problem}" for problem in problems])
+
+    def lacking_images(self, planes: Sequence[str]) -> list[str]:
+        """Return a problem for each of these planes that an exam lacks, for work that needs them all."""
+        return [
+            f"{self.path}: the exam '{exam.id}' has no {plane} images"
+            for plane in planes
+            for exam in self.rows
+            if plane not in exam.images
+        ]
 
     def _why_lacking(self, task: str) -> str:
         if task in self.not_tasks:
             return f"'{task}' cannot be a task: {self.not_tasks[task]}"
-        if self.findings:
-            return f"has no labels for the task '{task}'. {suggest(task, self.findings)}"
+        if self.suggested:
+            return f"has no labels for the task '{task}'. {suggest(task, self.suggested)}"
         return f"has no labels for the task '{task}', or any other"

@@ -76,16 +76,18 @@ class Masks:
         """Say why an exam's mask fits none of its planes. An exam has one mask, so one plane is enough."""
         causes = []
         for plane in self.planes:
+            if plane not in exam.images:
+                continue
             try:
                 image = exam.images[plane].load()
-            except (KeyError, OSError, ValueError):
+            except (OSError, ValueError):
                 return None  # the image's own problem is reported already
             try:
                 self.load(exam, plane, image)
                 return None
             except (OSError, ValueError) as error:
                 causes.append(error)
-        return f"{exam.mask}: {causes[0]}"
+        return f"{exam.mask}: {causes[0]}" if causes else None
 
     def _misfit(self, mask: Stack, image: Stack) -> str | None:
         """Say how a mask's grid differs from its image's, if it does."""

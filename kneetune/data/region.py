@@ -27,7 +27,7 @@ class Finder:
 
 
 def crop_exams(exams: Exams, planes: Sequence[str], finder: Finder, values: Sequence[int], size: int | None) -> Exams:
-    """Return exams whose images are cropped round the labels `values` as they are loaded.
+    """Return exams whose images of `planes` are cropped round the labels `values` as they are loaded.
 
     `size` is the crop's side in stored pixels. With none, the crop is a square in millimetres that holds the labels.
     """
@@ -35,7 +35,7 @@ def crop_exams(exams: Exams, planes: Sequence[str], finder: Finder, values: Sequ
     for exam in exams.rows:
         present = [plane for plane in planes if plane in exam.images]
         images = {plane: _cropped_source(exam, plane, finder, values, size) for plane in present}
-        rows.append(replace(exam, images=images))
+        rows.append(replace(exam, images=exam.images | images))
     return replace(exams, rows=rows, problems=list(exams.problems), derived="region")
 
 

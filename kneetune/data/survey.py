@@ -38,13 +38,17 @@ class Facts:
 
 
 UNREADABLE = Facts("", (0, 0, 0), None, None, blank=True)
+MISSING = Facts("missing", (0, 0, 0), None, None, blank=False)  # the exam lacks this plane, which is no problem
 Survey = dict[str, list[Facts]]  # by plane, in the order of the exams
 
 
 def survey(exams: Exams, planes: Sequence[str]) -> Survey:
-    """Survey the planes that a trained model needs, and raise a `UserError` if any image is missing or unreadable."""
+    """Survey the planes that a trained model needs, and raise a `UserError` if any image is unreadable.
+
+    A plane that an exam lacks is `MISSING`. So is a plane whose column is empty, but the column must be there.
+    """
     for plane in planes:
-        if plane not in exams.planes:
+        if plane not in exams.planes and plane not in exams.empty_planes:
             raise UserError(f"{exams.path}: has no plane '{plane}', which the model needs; it has {exams.planes}")
     found, problems = inspect_images(exams, planes)
     raise_if_any(problems)
@@ -54,7 +58,7 @@ def survey(exams: Exams, planes: Sequence[str]) -> Survey:
 def inspect_images(exams: Exams, planes: Sequence[str]) -> tuple[Survey, list[str]]:
     """Return the survey of these planes, and the problems. An image that has one is `UNREADABLE` in the survey."""
     found: Survey = {}
-    problems = []
+    problems = [f"{exams.path}: the exam '{exam.id}' has no images" for exam in exams.rows if not exam.images]
     for plane in planes:
         outcomes = _inspect_plane(exams, plane)
         found[plane] = [outcome if isinstance(outcome, Facts) else UNREADABLE for outcome in outcomes]
@@ -108,7 +112,7 @@ def _remember(memo: str, stacks: Sequence[Facts]) -> None:
 def _inspect(exam: Exam, plane: str, stamp: str | None) -> Facts | str:
     """Return a stack's facts, or what is wrong with it."""
     if plane not in exam.images:
-        return f"the exam '{exam.id}' has no {plane} images"
+        return MISSING
     source = exam.images[plane]
     try:
         return _facts(source.load(), stamp)
@@ -158,7 +162,7 @@ def require_spacing(exams: Exams, found: Survey, planes: Sequence[str]) -> None:
     problems = []
     for plane in planes:
         for exam, facts in zip(exams.rows, found[plane], strict=True):
-            if facts.spacing is None:
+            if facts is not MISSING and facts.spacing is None:
                 problems.append(f"{exam.images[plane].name}: gives no pixel spacing, which trial.crop_mm needs")
     raise_if_any(problems)
 
@@ -175,7 +179,8 @@ class Geometry(Strict):
 
     @classmethod
     def of(cls, stacks: Sequence[Facts]) -> "Geometry":
-        """Return the range that these stacks span."""
+        """Return the range that these stacks span. At least one must not be `MISSING`."""
+        stacks = [facts for facts in stacks if facts is not MISSING]
 
         def span(values: list) -> list:
             return [round(min(values), 4), round(max(values), 4)]
@@ -193,6 +198,8 @@ class Geometry(Strict):
 
     def differences(self, facts: Facts, tolerance: float = 0.1) -> list[str]:
         """Say in which ways a stack falls outside this range."""
+        if facts is MISSING:
+            return []
         found = ["every voxel has the same value"] if facts.blank else []
         own = Geometry.of([facts])
         for name in ("slices", "size", "pixel_mm", "slice_mm"):

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from kneetune.strict import Strict
@@ -21,3 +22,27 @@ class Target(Strict):
     grades: tuple[int, ...] = Field((), strict=False)
     classes: tuple[str, ...] = Field((), strict=False)
     positive_from: float | None = None  # where a binary task is cut from `grades`
+
+    @property
+    def values(self) -> tuple[int, ...]:
+        """The values that a hard label can take."""
+        if self.kind == "graded":
+            return self.grades
+        return tuple(range(len(self.classes))) if self.kind == "classes" else (0, 1)
+
+    @property
+    def value_names(self) -> tuple[str, ...]:
+        """What the user calls each of `values`."""
+        if self.kind == "graded":
+            return tuple(map(str, self.grades))
+        return self.classes if self.kind == "classes" else ("negative", "positive")
+
+
+def is_soft(labels: np.ndarray) -> np.ndarray:
+    """Tell for each label whether it is a probability between 0 and 1. Grades and classes never are."""
+    return (labels > 0) & (labels < 1)
+
+
+def hardened(labels: np.ndarray) -> np.ndarray:
+    """Turn each soft label into 1 above 0.5, into 0 below it, and into NaN at exactly 0.5. Others stay as they are."""
+    return np.where(labels == 0.5, np.nan, labels.round())

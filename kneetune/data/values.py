@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from kneetune.data.exams import Side, Split
 
@@ -18,6 +19,14 @@ SPLITS: dict[str, Split] = {
 }  # fmt: skip
 SIDES: dict[str, Side] = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
 CELLS_SHOWN = 5
+LONGEST_QUOTE = 40  # characters
+
+
+class Cell(NamedTuple):
+    """A cell's text, and where it stands."""
+
+    place: str  # for messages, such as "line 7"
+    text: str
 
 
 def is_missing(text: str) -> bool:
@@ -56,20 +65,6 @@ def parse_number(text: str) -> float:
     return float(word.replace(",", "."))
 
 
-def parse_label(text: str, positive_from: float | None = None) -> float | None:
-    """Return 1.0, 0.0, or None for a missing label. Anything else is a ValueError."""
-    value = parse_number(text)
-    if math.isnan(value):
-        return None
-    if value < 0:  # sheets code "not read" so, which must not pass for a healthy knee
-        raise ValueError(text)
-    if positive_from is not None:
-        return float(value >= positive_from)
-    if value not in (0, 1):
-        raise ValueError(text)
-    return float(value == 1)
-
-
 def grades_in(cells: Iterable[str]) -> set[float]:
     """Return the labels or small whole grades that these cells hold; none if any cell holds something else."""
     try:
@@ -80,9 +75,11 @@ def grades_in(cells: Iterable[str]) -> set[float]:
     return given if given <= set(range(MAX_GRADE + 1)) else set()
 
 
-def not_a_label(cells: Sequence[tuple[int, str]]) -> str:
-    """Explain that these cells, given as (line, text), hold no labels."""
-    found = ", ".join(f"line {line} has '{text}'" for line, text in cells[:CELLS_SHOWN])
-    if len(cells) > CELLS_SHOWN:
-        found += f" (and {len(cells) - CELLS_SHOWN} more)"
-    return f"{found}; a label is 0 or 1 (or no/yes, false/true), or empty where it is unknown"
+def quote_cells(cells: Sequence[Cell]) -> str:
+    """Say where a few of these cells are and what they hold. Long text is cut, and control characters are escaped."""
+    quoted = []
+    for place, text in cells[:CELLS_SHOWN]:
+        shown = text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}..."
+        quoted.append(f"{place} has {shown!r}")
+    found = ", ".join(quoted)
+    return f"{found} (and {len(cells) - CELLS_SHOWN} more)" if len(cells) > CELLS_SHOWN else found

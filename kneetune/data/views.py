@@ -14,7 +14,7 @@ from kneetune.data.exams import Exams, Stack
 from kneetune.data.framing import Framing
 from kneetune.data.parallel import in_order
 from kneetune.data.splits import TEST
-from kneetune.data.survey import Facts, content_digest, stamp_of
+from kneetune.data.survey import MISSING, Facts, content_digest, stamp_of
 from kneetune.errors import UserError
 from kneetune.files import digest
 
@@ -33,7 +33,10 @@ def store_view(exams: Exams, found: Sequence[Facts], plane: str, framing: Framin
 def write_view(
     folder: Path, exams: Exams, found: Sequence[Facts], plane: str, prepare: Callable[[int, Stack], np.ndarray]
 ) -> None:
-    """Write the uint8 slices that `prepare(row, stack)` makes of each exam, one after another, and an index to them."""
+    """Write the uint8 slices that `prepare(row, stack)` makes of each exam, one after another, and an index to them.
+
+    An exam that lacks the plane has no slices. At least one exam must have it.
+    """
 
     def read(row: int) -> np.ndarray:
         source = exams.rows[row].images[plane]
@@ -43,16 +46,21 @@ def write_view(
         return pixels
 
     folder.mkdir()
-    offsets = [0]  # of each exam's first slice, and of the end
+    present = [row for row, facts in enumerate(found) if facts is not MISSING]
+    slices = np.zeros(len(exams), dtype=int)
     with (folder / "pixels").open("wb") as file:
-        for pixels in in_order(read, range(len(exams)), f"Preparing {plane}"):
+        for row, pixels in zip(present, in_order(read, present, f"Preparing {plane}"), strict=True):
             file.write(pixels.data)
-            offsets.append(offsets[-1] + len(pixels))
+            slices[row] = len(pixels)
+    offsets = [0, *slices.cumsum()]  # of each exam's first slice, and of the end
     np.savez(folder / "index.npz", offsets=offsets, image_size=pixels.shape[-1])
 
 
 class Views:
-    """Maps the views of one cell, or raises `DamagedFile`. `views[row]` is that exam's slices in each."""
+    """Maps the views of one cell, or raises `DamagedFile`. `views[row]` is that exam's slices in each.
+
+    Where the exam lacks a plane, its array has the shape (0, size, size).
+    """
 
     def __init__(self, names: Sequence[str]) -> None:
         self.planes = [_open_view(name) for name in names]

@@ -19,6 +19,7 @@ SIZE = 160  # pixels a side
 CAPTION_HEIGHT = 16
 LONGEST_CAPTION = 30  # characters
 GAP = 2
+BACKGROUND = 40  # a dark grey
 COLOURS = np.array([[230, 159, 0], [86, 180, 233], [0, 158, 115], [204, 121, 167], [240, 228, 66], [213, 94, 0]])
 
 Tile = tuple[str, np.ndarray]  # a caption, and pixels
@@ -27,14 +28,14 @@ Tile = tuple[str, np.ndarray]  # a caption, and pixels
 def draw_contact_sheet(exams: Exams, found: Survey, masks: Masks) -> Image.Image | None:
     """Draw a row for each of a few exams, taken evenly from all. If no exam is whole enough, there is no sheet."""
     unreadable = {row for stacks in found.values() for row, facts in enumerate(stacks) if facts is UNREADABLE}
-    whole = [exam for row, exam in enumerate(exams.rows) if row not in unreadable]
+    whole = [exam for row, exam in enumerate(exams.rows) if row not in unreadable and exam.images.keys() & found]
     if not whole:
         return None
     shown = whole[:: max(1, len(whole) // EXAMS)][:EXAMS]
     rows = [_tiles(exam, list(found), masks) for exam in shown]
 
     width, height = SIZE + GAP, SIZE + CAPTION_HEIGHT
-    sheet = Image.new("RGB", (max(map(len, rows)) * width, len(rows) * height), (40, 40, 40))
+    sheet = Image.new("RGB", (max(map(len, rows)) * width, len(rows) * height), (BACKGROUND,) * 3)
     pen = ImageDraw.Draw(sheet)
     for row, tiles in enumerate(rows):
         for column, (caption, pixels) in enumerate(tiles):
@@ -61,6 +62,9 @@ def _tiles(exam: Exam, planes: list[str], masks: Masks) -> list[Tile]:
     """Return a slice of each plane, with its mask, and then the last plane's slice augmented."""
     tiles: list[Tile] = []
     for plane in planes:
+        if plane not in exam.images:  # an empty tile keeps each plane in its column
+            tiles.append((f"{exam.id} no {plane}", np.full((SIZE, SIZE), BACKGROUND, dtype=np.uint8)))
+            continue
         stack = exam.images[plane].load()
         slices = prepare(stack, Framing(image_size=SIZE))
         mask = None

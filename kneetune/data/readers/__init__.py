@@ -6,6 +6,7 @@ from pathlib import Path
 from kneetune.data.exams import Exams
 from kneetune.data.readers import decathlon, manifest, medmnist, mrnet
 from kneetune.data.sheets import SHEETS
+from kneetune.data.targets import LabelKindName
 from kneetune.errors import UserError, raise_if_any
 
 DATA_FILES = (*SHEETS, ".npz")  # a folder that holds just one of these stands for it
@@ -15,18 +16,19 @@ class UnknownLayout(UserError):
     """A folder is in none of the layouts. It may still be a DICOM export."""
 
 
-def read_exams(location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}) -> Exams:
+def read_exams(location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}, kinds: Mapping[str, LabelKindName] = {},) -> Exams:
     """Read a data set's exams, and raise a `UserError` if any has a problem. The images stay on disk.
 
-    With `labels=False`, labels are not looked at. `positive_from` makes graded labels binary.
+    With `labels=False`, labels are not looked at. `positive_from` makes graded labels binary, and `kinds` states
+    what a column holds, where that is not to be told from its cells.
     """
-    exams = read_exams_with_problems(location, labels=labels, positive_from=positive_from)
+    exams = read_exams_with_problems(location, labels=labels, positive_from=positive_from, kinds=kinds)
     raise_if_any(exams.problems)
     return exams
 
 
 def read_exams_with_problems(
-    location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}
+    location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}, kinds: Mapping[str, LabelKindName] = {},
 ) -> Exams:
     """Do what `read_exams` does, but leave the problems in `Exams.problems`, to be listed with those of the images."""
     path = Path(location).expanduser().absolute()
@@ -38,12 +40,12 @@ def read_exams_with_problems(
         if (path / decathlon.DESCRIPTION).exists():
             return decathlon.read(path)
         if mrnet.recognises(path):
-            return mrnet.read(path, labels, positive_from)
+            return mrnet.read(path, labels, positive_from, kinds)
         path = _only_data_file(path)
     if path.suffix.lower() in (*SHEETS, ".txt"):
-        return manifest.read(path, labels, positive_from)
+        return manifest.read(path, labels, positive_from, kinds)
     if path.suffix.lower() == ".npz":
-        return medmnist.read(path, labels)
+        return medmnist.read(path, labels, positive_from, kinds)
     raise UserError(f"data: {path} is not a manifest (.csv, .xlsx), a MedMNIST file (.npz) or a folder")
 
 

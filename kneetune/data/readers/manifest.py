@@ -1,5 +1,6 @@
 """A manifest is a sheet with a row per exam, a column of paths per plane, and columns of labels."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from kneetune.data.formats import SUFFIXES, Library, Request
 from kneetune.data.readers.label_columns import sort_columns
 from kneetune.data.readers.patient_column import find_patient_column, overlooked_patients
 from kneetune.data.sheets import Row, Sheet, read_sheet
-from kneetune.data.values import is_mangled, is_missing, parse_label, parse_number, parse_side, parse_split
+from kneetune.data.targets import LabelKindName, Target
+from kneetune.data.values import is_mangled, is_missing, parse_number, parse_side, parse_split
 from kneetune.errors import UserError
 
 RESERVED = {"id", "patient", "split", "mask", "note"}
@@ -17,7 +19,7 @@ PATHS_TRIED = 20  # of a column that may name folders
 MAX_PATH = 255
 
 
-def read(path: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
+def read(path: Path, labels: bool, positive_from: Mapping[str, float], kinds: Mapping[str, LabelKindName]) -> Exams:
     """Read a manifest. Without `labels`, nothing that only training and scoring need can be a problem."""
     sheet = read_sheet(path, keys=["id"])
     image_columns = _image_columns(sheet)
@@ -25,45 +27,52 @@ def read(path: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
 
     patient_column = find_patient_column(sheet, others)
     others = [column for column in others if column != patient_column]
-    label_columns = sort_columns(sheet, others if labels else [], positive_from)
+    label_columns = sort_columns(sheet, others if labels else [], positive_from, kinds)
     problems = list(sheet.problems)
     if labels:
-        unexplained = [column for column in others if column not in positive_from]
+        unexplained = [column for column in others if column not in positive_from and column not in kinds]
         problems += overlooked_patients(sheet, unexplained, patient_column)
 
     library = Library()
     exams = []
-    for row in sheet.rows:
+    for index, row in enumerate(sheet.rows):
         cells = row.cells
         patient = cells[patient_column] if patient_column else None
         problem = _row_problem(row, patient, labels)
         if problem:
             problems.append(f"{path}, line {row.line}: {problem}")
             continue
-        given = {task: parse_label(cells[task], positive_from.get(task)) for task in label_columns.tasks}
         exam = Exam(
             id=cells["id"],
             images=_sources(library, path.parent, row, image_columns),
-            labels={task: label for task, label in given.items() if label is not None},
+            labels=_known({task: column.values[index] for task, column in label_columns.labels.items()}),
             patient=patient.lower() if patient else None,
             split=parse_split(cells.get("split", "")),
-            grades={column: parse_number(cells[column]) for column in label_columns.grades},
+            grades=_known({column: parse_number(cells[column]) for column in label_columns.grades}),
             mask=_path(path.parent, cells.get("mask", "")),
         )
         exams.append(exam)
 
+    empty_columns = [column for column in others if all(map(is_missing, sheet.cells(column)))]
     return Exams(
         path,
         exams,
         planes=sorted(plane for column in image_columns for plane in _planes_of(column)),
-        tasks=label_columns.tasks,
+        tasks=list(label_columns.labels),
         not_tasks=label_columns.not_tasks,
         unclear="; ".join(label_columns.doubts) or None,
         problems=problems,
         covariates=label_columns.covariates,
         stratify_by=label_columns.stratify_by,
         patient_column=patient_column,
+        targets={task: column.target for task, column in label_columns.labels.items() if column.target != Target()},
+        optional=label_columns.optional,
+        empty_planes=[plane for column in empty_columns for plane in _planes_of(column)],
     )
+
+
+def _known(values: dict[str, float]) -> dict[str, float]:
+    return {column: value for column, value in values.items() if not math.isnan(value)}
 
 
 def _image_columns(sheet: Sheet) -> list[str]:
@@ -77,7 +86,7 @@ def _image_columns(sheet: Sheet) -> list[str]:
 
 
 def _holds_images(sheet: Sheet, column: str) -> bool:
-    cells = [cell.replace("\\", "/") for cell in sheet.cells(column) if cell]
+    cells = [cell.replace("\\", "/") for cell in sheet.cells(column) if not is_missing(cell)]
     if column in (*PLANES, VOLUME):
         return bool(cells)
     if any(cell.lower().endswith(SUFFIXES) for cell in cells):

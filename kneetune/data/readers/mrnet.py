@@ -1,13 +1,16 @@
 """The MRNet layout has images such as `train/axial/0000.npy`, and sheets such as `train-acl.csv` of `id,label`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from kneetune.data.exams import PLANES, Exam, Exams, Source, Split
+from kneetune.data.exams import PLANES, Exam, Exams, Split
 from kneetune.data.formats import Library, Request
+from kneetune.data.labels import NoLabels, read_labels
 from kneetune.data.sheets import SHEETS, Line, read_lines
-from kneetune.data.values import grades_in, not_a_label, parse_label, parse_number, plain_id
+from kneetune.data.targets import LabelKindName, Target
+from kneetune.data.values import Cell, grades_in, is_missing, parse_number, plain_id
 
 # MRNet's own test set is not public, so its `valid` serves as one.
 FOLDERS: dict[str, Split] = {"train": "train", "tuning": "tuning", "valid": "test", "test": "test"}
@@ -18,23 +21,27 @@ def recognises(root: Path) -> bool:
     return any(any(_image_files(folder)) for folder in _split_folders(root))
 
 
-def read(root: Path, labels: bool, positive_from: Mapping[str, float]) -> Exams:
+def read(root: Path, labels: bool, positive_from: Mapping[str, float], kinds: Mapping[str, LabelKindName]) -> Exams:
     """Read every split's folder, and with `labels` the sheets beside it."""
-    library = Library()
-    sheets_of = {folder: _sheets(folder) if labels else {} for folder in _split_folders(root)}
-    tasks = sorted({task for sheets in sheets_of.values() for task in sheets})
-    rows: list[Exam] = []
+    exams_of = _unlabelled_exams(_split_folders(root))
+    sheets_of = {folder: _sheets(folder) if labels else {} for folder in exams_of}
     problems: list[str] = []
-    for folder, sheets in sheets_of.items():
-        exams = _unlabelled_exams(folder, library)
-        for task in tasks:
-            if task in sheets:
-                problems += _join_labels(sheets[task], task, exams, folder, positive_from.get(task))
+    targets, not_tasks = {}, {}
+    for task in sorted({task for sheets in sheets_of.values() for task in sheets}):
+        labelled: list[tuple[Exam, Cell]] = []
+        for folder, exams in exams_of.items():
+            if task in sheets_of[folder]:
+                problems += _join_cells(sheets_of[folder][task], exams, folder, labelled)
             elif exams:
                 problems.append(f"{folder}-{task}.csv: no such file, but other splits have this task")
-        rows += exams
+        try:
+            targets[task] = _set_labels(task, labelled, kinds.get(task), positive_from.get(task))
+        except NoLabels as reason:
+            not_tasks[task] = str(reason)
+            problems.append(f"{root}: for '{task}', {reason}")
+    rows = [exam for exams in exams_of.values() for exam in exams]
     planes = sorted({plane for exam in rows for plane in exam.images})
-    return Exams(root, rows, planes, tasks, problems=problems)
+    return Exams(root, rows, planes, list(targets), not_tasks, problems=problems, targets=targets)
 
 
 def _split_folders(root: Path) -> list[Path]:
@@ -51,13 +58,23 @@ def _image_files(folder: Path) -> Iterator[Path]:
     return folder.glob("[!.]*/[!.]*.[nN][pP][yY]")
 
 
-def _unlabelled_exams(folder: Path, library: Library) -> list[Exam]:
-    images_of: dict[str, dict[str, Source]] = defaultdict(dict)  # by exam id, then by plane
-    for file in _image_files(folder):
-        plane = file.parent.name.lower()
-        images_of[file.stem][plane] = library.source(file, Request(plane))
-    split = FOLDERS.get(folder.name.lower())
-    return [Exam(exam_id, images, split=split) for exam_id, images in images_of.items()]
+def _unlabelled_exams(folders: list[Path]) -> dict[Path, list[Exam]]:
+    """Return the exams of each split's folder. In this layout, every exam must have every plane."""
+    files_of = {folder: list(_image_files(folder)) for folder in folders}
+    planes = sorted({file.parent.name.lower() for files in files_of.values() for file in files})
+    library = Library()
+    exams_of: dict[Path, list[Exam]] = {}
+    for folder, files in files_of.items():
+        paths_of: dict[str, dict[str, Path]] = defaultdict(dict)  # by exam id, then by plane
+        for file in files:
+            paths_of[file.stem][file.parent.name.lower()] = file
+        exams_of[folder] = []
+        for exam_id, paths in paths_of.items():
+            # A missing file gets the name that it should have had, for the survey to report.
+            expected = {plane: folder / plane / f"{exam_id}.npy" for plane in planes}
+            images = {plane: library.source(path, Request(plane)) for plane, path in (expected | paths).items()}
+            exams_of[folder].append(Exam(exam_id, images, split=FOLDERS.get(folder.name.lower())))
+    return exams_of
 
 
 def _sheets(folder: Path) -> dict[str, Path]:
@@ -70,8 +87,8 @@ def _sheets(folder: Path) -> dict[str, Path]:
     }
 
 
-def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path, positive_from: float | None) -> list[str]:
-    """Give each exam its label, by id, and return the problems."""
+def _join_cells(sheet: Path, exams: list[Exam], folder: Path, labelled: list[tuple[Exam, Cell]]) -> list[str]:
+    """Add each exam to `labelled` with the cell of its label, which is found by id. Return the problems."""
     by_id = {plain_id(exam.id): exam for exam in exams}
     if len(by_id) < len(exams):
         return [f"{folder}: has file names that differ only in leading zeros or letter case"]
@@ -92,10 +109,7 @@ def _join_labels(sheet: Path, task: str, exams: list[Exam], folder: Path, positi
         if any(rest):
             problems.append(f"{sheet}, line {number}: expected two cells, the id and the label")
             continue
-        try:
-            _set_label(exam, task, text, positive_from)
-        except ValueError:
-            problems.append(f"{sheet}: {not_a_label([(number, text)])}")
+        labelled.append((exam, Cell(f"{sheet.name}, line {number}", text)))
     if not listed:
         return [f"{sheet}: has no row like '0000,1' that names an exam in {folder}"]
     for exam_id in sorted({exam.id for exam in exams} - listed):
@@ -110,9 +124,16 @@ def _without_margin(lines: list[Line]) -> list[Line]:
     return [(number, cells[margin:]) for number, cells in lines]
 
 
-def _set_label(exam: Exam, task: str, text: str, positive_from: float | None) -> None:
-    label = parse_label(text, positive_from)
-    if label is not None:
-        exam.labels[task] = label
-    if positive_from is not None and grades_in([text]):
-        exam.grades[task] = parse_number(text)
+def _set_labels(
+    task: str, labelled: list[tuple[Exam, Cell]], kind: LabelKindName | None, positive_from: float | None
+) -> Target:
+    """Read one task's cells of all splits as one column, and give each exam its label."""
+    if all(is_missing(cell.text) for _, cell in labelled):
+        return Target()
+    column = read_labels(task, [cell for _, cell in labelled], kind, positive_from)
+    for (exam, cell), label in zip(labelled, column.values, strict=True):
+        if not math.isnan(label):
+            exam.labels[task] = label
+        if positive_from is not None and grades_in([cell.text]):
+            exam.grades[task] = parse_number(cell.text)
+    return column.target

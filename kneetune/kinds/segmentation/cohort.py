@@ -55,7 +55,7 @@ class MaskCohort(Cohort):
         planes = sorted(named or exams.planes)
 
         found = examine(exams, [], planes, rule)
-        raise_if_any(found.problems)
+        raise_if_any([*exams.lacking_images(planes), *found.problems])
         splits = found.splits
         assert splits is not None
         needs_test = rule.wants_test and not splits.kept_from_test

@@ -18,7 +18,7 @@ def crop_to_region(
     exams: Exams, planes: Sequence[str], roi: Region, segmenter: SegmentationModel | None, masks: Masks
 ) -> Exams:
     """Crop each exam round the region's labels. Where there is no segmenter to find them, `masks` has them."""
-    exams.require(planes=planes)
+    exams.require(planes=[plane for plane in planes if plane not in exams.empty_planes])
     if segmenter:
         finder = _by_segmenter(exams, segmenter)
         named = segmenter.labels
