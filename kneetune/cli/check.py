@@ -81,7 +81,9 @@ def _read(options: Check, outputs: OutputFolder) -> tuple[Exams, list[str]]:
         except UnknownLayout:
             pass  # it may be a DICOM export that has no labels yet
     manifest, unreadable = draft_manifest(options, outputs)
-    return read_exams_with_problems(manifest, positive_from=options.positive_from, kinds=options.kinds), list(unreadable)
+    return read_exams_with_problems(manifest, positive_from=options.positive_from, kinds=options.kinds), list(
+        unreadable
+    )
 
 
 def _search_command(space: str, exams: Exams, options: Check) -> str:
@@ -110,7 +112,11 @@ def _summary(exams: Exams, tasks: Sequence[str], found: Findings) -> dict[str, A
     present = [name for name in ("train", "tuning", "test") if name in splits]
     blank, geometry = [], {}
     for plane, stacks in found.survey.items():
-        readable = {exam_id: facts for exam_id, facts in zip(exams.ids, stacks, strict=True) if facts not in (UNREADABLE, MISSING)}
+        readable = {
+            exam_id: facts
+            for exam_id, facts in zip(exams.ids, stacks, strict=True)
+            if facts not in (UNREADABLE, MISSING)
+        }
         blank += [f"{exam_id}, {plane}" for exam_id, facts in readable.items() if facts.blank]
         if readable:
             geometry[plane] = Geometry.of(list(readable.values())).model_dump()

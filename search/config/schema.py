@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from kneetune.data.targets import LabelKindName
 from kneetune.kinds import Metric
 from kneetune.strict import AnyCase, Strict
 from kneetune.trainables.settings import Settings
@@ -99,6 +100,10 @@ class Region(Strict):
 
 
 Grades = Annotated[dict[str, float], Field(description="positive_from.<column>=2 makes grades of 2 and above positive")]
+Kinds = Annotated[
+    dict[str, Annotated[LabelKindName, AnyCase]],
+    Field(description="kinds.<column> is binary, graded or classes, where its cells leave that in doubt"),
+]
 
 
 class DataKeys(Strict):
@@ -107,6 +112,7 @@ class DataKeys(Strict):
     tasks: Names | None = Field(None, description="null: all in the data; a+b: one network for both")
     planes: Names | None = Field(None, description="null: all in the data; a+b: one network for both")
     positive_from: Grades = Field({})
+    kinds: Kinds = Field({})
     split: Fractions = Fractions()
     folds: Folds | None = Field(None, description="1: one tuning split; null: 5 where that would be too small")
     mask_axes: Annotated[str, AfterValidator(_axes)] | None = Field(

@@ -15,7 +15,7 @@ from kneetune.data.exams import Exams
 from kneetune.data.framing import Framing
 from kneetune.data.readers import read_exams_with_problems
 from kneetune.data.splits import TEST, SplitRule, Splits, keeps_to
-from kneetune.data.survey import Facts, Survey, fingerprint
+from kneetune.data.survey import MISSING, Facts, Survey, fingerprint
 from kneetune.errors import UserError, suggest
 from kneetune.export.read import Export
 from kneetune.kinds import kind_trained_by
@@ -84,7 +84,8 @@ class Cohort(ABC):
 
     def development(self, plane: str) -> list[Facts]:
         """Return a plane's stacks outside the test split. No setting may be derived from any others."""
-        return [self.survey[plane][row] for row in np.flatnonzero(self.splits.fold != TEST)]
+        stacks = [self.survey[plane][row] for row in np.flatnonzero(self.splits.fold != TEST)]
+        return [facts for facts in stacks if facts is not MISSING]
 
     def seen_marks(self) -> frozenset[str]:
         """Return the marks of the images that will train or tune its models, or did so for their recipes."""
@@ -126,8 +127,9 @@ class Stacks:
 def load_cohort(config: Config, retrained: Export | None = None) -> Cohort:
     """Read, check and split a run's data. `retrained` is the export whose cells it is to train again, if any."""
     kind = retrained.kind if retrained else kind_trained_by(config.trial.network)
-    exams = read_exams_with_problems(config.data or kind.cohort.demo_data(), positive_from=config.positive_from)
-    exams.require(list(config.positive_from))
+    location = config.data or kind.cohort.demo_data()
+    exams = read_exams_with_problems(location, positive_from=config.positive_from, kinds=config.kinds)
+    exams.require([*config.positive_from, *config.kinds])
     known = list(dict.fromkeys([*exams.planes, *(config.planes or [])]))
     unknown = sorted(config.per_plane.keys() - known)
     if unknown:

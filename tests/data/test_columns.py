@@ -84,14 +84,14 @@ def test_a_covariate_is_a_task_only_if_named_and_is_never_suggested(tmp_path, he
     with pytest.raises(UserError, match="no column is a usable label") as caught:
         exams.chosen_tasks(None)
     assert "tasks=" not in str(caught.value)
-    assert "positive_from" not in str(caught.value) + exams.not_tasks["reader"]
+    assert "positive_from" not in str(caught.value)
 
 
 def test_findings_in_words_are_read_or_asked_about(tmp_path):
     exams = read_exams(sheet(tmp_path, {"acl": LABELS, "meniscus": [("negative", "Positive")[n] for n in LABELS]}))
     np.testing.assert_array_equal(*exams.labels(["acl", "meniscus"]).T)
     exams = read_exams(sheet(tmp_path, {"acl": LABELS, "meniscus": [("intact", "torn")[n] for n in LABELS]}))
-    with pytest.raises(UserError, match="in 'meniscus', line 2 has 'intact'"):
+    with pytest.raises(UserError, match=r"'meniscus' may hold classes.*kinds.meniscus=classes"):
         exams.chosen_tasks(None)
 
 

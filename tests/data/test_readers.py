@@ -138,7 +138,7 @@ def test_the_survey_lists_every_bad_file_at_once(tmp_path):
     np.save(folder / "e.npy", np.array([{}]))
     with pytest.raises(UserError) as caught:
         survey(exams, ["axial"])
-    for cause in ("a.npy: truncated", "b.npy: holds NaN", "d.npy: no such file", "e.npy: ", "'f' has no axial"):
+    for cause in ("a.npy: truncated", "b.npy: holds NaN", "d.npy: no such file", "e.npy: ", "'f' has no images"):
         assert cause in str(caught.value)
     assert "c.npy" not in str(caught.value)
 

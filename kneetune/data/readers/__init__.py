@@ -16,7 +16,13 @@ class UnknownLayout(UserError):
     """A folder is in none of the layouts. It may still be a DICOM export."""
 
 
-def read_exams(location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}, kinds: Mapping[str, LabelKindName] = {},) -> Exams:
+def read_exams(
+    location: str | Path,
+    *,
+    labels: bool = True,
+    positive_from: Mapping[str, float] = {},
+    kinds: Mapping[str, LabelKindName] = {},
+) -> Exams:
     """Read a data set's exams, and raise a `UserError` if any has a problem. The images stay on disk.
 
     With `labels=False`, labels are not looked at. `positive_from` makes graded labels binary, and `kinds` states
@@ -28,7 +34,11 @@ def read_exams(location: str | Path, *, labels: bool = True, positive_from: Mapp
 
 
 def read_exams_with_problems(
-    location: str | Path, *, labels: bool = True, positive_from: Mapping[str, float] = {}, kinds: Mapping[str, LabelKindName] = {},
+    location: str | Path,
+    *,
+    labels: bool = True,
+    positive_from: Mapping[str, float] = {},
+    kinds: Mapping[str, LabelKindName] = {},
 ) -> Exams:
     """Do what `read_exams` does, but leave the problems in `Exams.problems`, to be listed with those of the images."""
     path = Path(location).expanduser().absolute()

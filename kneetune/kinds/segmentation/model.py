@@ -65,6 +65,7 @@ class SegmentationModel(ExportedModel):
 
     def examine(self, exams: Exams) -> tuple[Exams, Survey]:
         found = self.survey(exams)
+        raise_if_any(exams.lacking_images(self.planes))
         apart = [exam.id for exam in exams.rows if len({exam.images[plane].name for plane in self.planes}) > 1]
         raise_if_any(
             [
