@@ -36,7 +36,8 @@ def generate(root, exams, size, slices=None):
 
 def open_data(root, size):
     """Check, split, cache and map every plane."""
-    importlib.import_module("kneetune.kinds.binary.cohort")  # a search imports it late, and imports are not timed
+    # A search imports this late, and imports are not timed.
+    importlib.import_module("kneetune.kinds.classification.cohort")
 
     def work():
         cohort = load_cohort(Config(data=str(root)))

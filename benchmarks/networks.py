@@ -16,7 +16,7 @@ from kneetune.trainables.learner import Learner
 from kneetune.trainables.loop import train_one_epoch
 from kneetune.trainables.models.backbones import store_weights
 from kneetune.trainables.settings import Settings
-from kneetune.trainables.tasks.binary.training import BinaryTraining
+from kneetune.trainables.tasks.classification.training import LabelTraining
 from kneetune.trainables.tasks.segmentation.targets import encode
 from kneetune.trainables.tasks.segmentation.training import SegmentationTraining
 
@@ -52,7 +52,7 @@ def trains(name, learner, batch, targets, loss):
 
 
 def classifier_trains(settings, device):
-    training = BinaryTraining()
+    training = LabelTraining()
     network = training.network(settings, outputs=1)
     channels = settings.channels(planes=1)
     try:

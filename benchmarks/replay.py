@@ -38,7 +38,7 @@ def replay(whole, first, factor):
 def public_searches(file):
     """Yield searches drawn from a file of curves. Each one's first config is its default, which is never stopped."""
     curves = pd.read_csv(file).filter(like="acc_").dropna().to_numpy()
-    cell = Cell(tasks=("a",), planes=("a",), kind="binary")
+    cell = Cell(tasks=("a",), planes=("a",), family="classification")
     settings = Settings(epochs=curves.shape[1])
     unused = dict.fromkeys(["train_loss", "tuning_loss", "lr", "seconds"], 1.0)
     records = []

@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks import jobs
 from benchmarks.measure import KNEETUNE, command_line, whole_process
-from kneetune.kinds.binary.bootstrap import Bootstrap
+from kneetune.kinds.classification.bootstrap import Bootstrap
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.held_out import Source, read_held_out
 from kneetune.runs.record import winners

@@ -14,8 +14,8 @@ from scipy.special import expit
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
-from kneetune.kinds.binary.bootstrap import Bootstrap
-from kneetune.kinds.binary.correction import corrected_scores, rank
+from kneetune.kinds.classification.bootstrap import Bootstrap
+from kneetune.kinds.classification.correction import corrected_scores, rank
 from kneetune.search.scheduling.ladder import Ladder
 from kneetune.search.selection import regression
 from kneetune.trainables.tasks.binary.metrics import WeightedExams

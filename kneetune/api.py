@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import cast
 
 from kneetune.export.model import UnfamiliarExams, open_model
-from kneetune.kinds.binary.model import Model
+from kneetune.kinds.classification.model import Model
 from kneetune.kinds.segmentation.model import SegmentationModel
 
 __all__ = ["Model", "SegmentationModel", "UnfamiliarExams", "load"]

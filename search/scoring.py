@@ -56,7 +56,7 @@ def score_kept(trials: Sequence[tuple[TrialSpec, Checkpoint]], rows: np.ndarray,
                     checkpoint.storage.fetch(entry)
             local.append((spec, stack.enter_context(checkpoint.weights())))
         first_spec, _ = trials[0]
-        return first_spec.cell.task_kind.training.score(local, rows, gpu)
+        return first_spec.cell.task_family.training.score(local, rows, gpu)
 
 
 def _readable(folder: RunFolder, file: str) -> dict[Source, pd.DataFrame]:

@@ -46,7 +46,7 @@ class MadeUpRun:
         self.folder = RunFolder(path)
         exams = pd.DataFrame(columns, index=pd.Index(self.ids, name="id"))
         self.folder.begin(_description(planes, varied, objective), exams)
-        cells = [Cell(tasks=(task,), planes=(plane,), kind="binary") for task in labels for plane in planes]
+        cells = [Cell(tasks=(task,), planes=(plane,), family="classification") for task in labels for plane in planes]
         recipes = [settings_of(epochs=epochs, **{varied: value}, **fixed) for value in values]
         shared = {"seed": 0, "repeats": 1, "objective": objective, "views": (), "targets": "", "weights": None}
         self.specs = [TrialSpec(key=trial_key(c, s), cell=c, settings=s, **shared) for c in cells for s in recipes]

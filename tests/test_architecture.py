@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from kneetune.kinds import KINDS
+from kneetune.kinds import FAMILIES, KINDS
 from tests.support import ROOT, python
 
+OWN_PACKAGES = sorted({*KINDS, *FAMILIES})
 # A module may import those of its own entry, and of the entries before it.
 ORDER = [
     ["errors", "strict", "files", "home", "events", "cache", "outputs"],
@@ -24,7 +25,7 @@ ORDER = [
     ["search.execution"],
     ["search.planning"],
     ["report"],
-    [f"kinds.{name}" for name in KINDS],  # each kind's parts for the stages above
+    [f"kinds.{name}" for name in OWN_PACKAGES],  # each kind's parts for the stages above
     ["search.scoring", "search.conclude", "search.driver"],
     ["api", "cli", "search.run", "__main__"],
 ]
@@ -75,11 +76,11 @@ def level(name):
 
 
 def of_a_kind(name):
-    return any(within(name, f"kinds.{kind}", f"trainables.tasks.{kind}") for kind in KINDS)
+    return any(within(name, f"kinds.{kind}", f"trainables.tasks.{kind}") for kind in OWN_PACKAGES)
 
 
 def test_imports_run_one_way():
-    kind_objects = [f"kinds.{name}" for name in KINDS]  # each imports its own parts, at their first use
+    kind_objects = [f"kinds.{name}" for name in OWN_PACKAGES]  # each imports its own parts, at their first use
     upward = [
         (name, used)
         for name, tree in MODULES.items()
@@ -109,11 +110,12 @@ def test_only_the_list_of_kinds_and_the_api_name_a_kinds_modules():
 
 
 def test_no_other_code_asks_which_kind_it_has():
-    words = {*KINDS, *(kind.network for kind in KINDS.values())}
+    """The readers decide each task's kind, so `data` may name them."""
+    words = {*OWN_PACKAGES, *(family.network for family in FAMILIES.values())}
     classes = {"MRNet", "UNet"}
     asking = []
     for name, tree in MODULES.items():
-        for node in ast.walk(tree) if not of_a_kind(name) else []:
+        for node in ast.walk(tree) if not (of_a_kind(name) or within(name, "data")) else []:
             compared = isinstance(node, ast.Compare | ast.MatchValue) and any(
                 isinstance(part, ast.Constant) and part.value in words for part in ast.walk(node)
             )

@@ -5,16 +5,17 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from kneetune.files import digest
-from kneetune.kinds import KINDS
-from kneetune.kinds.kind import TaskKind
+from kneetune.kinds import FAMILIES
+from kneetune.kinds.family import Family
 from kneetune.strict import Strict
 
 LONGEST_NAME = 80  # characters
+MOST_NAMED = 3  # tasks
 
 
-def _known_kind(name: str) -> str:
-    if name not in KINDS:
-        raise ValueError(f"should be one of {', '.join(KINDS)}")
+def _known_family(name: str) -> str:
+    if name not in FAMILIES:
+        raise ValueError(f"should be one of {', '.join(FAMILIES)}")
     return name
 
 
@@ -23,15 +24,20 @@ class Cell(Strict):
 
     tasks: tuple[str, ...] = Field(strict=False, min_length=1)
     planes: tuple[str, ...] = Field(strict=False, min_length=1)
-    kind: Annotated[str, AfterValidator(_known_kind)]  # the name of its tasks' kind
+    family: Annotated[str, AfterValidator(_known_family)]  # the name of its tasks' family
 
     @property
-    def task_kind(self) -> TaskKind:
-        return KINDS[self.kind]
+    def task_family(self) -> Family:
+        return FAMILIES[self.family]
 
     @property
     def task(self) -> str:
         return "+".join(self.tasks)
+
+    @property
+    def short_task(self) -> str:
+        """Its tasks as a table or a title shows them: by name, or by their number if there are many."""
+        return self.task if len(self.tasks) <= MOST_NAMED else f"{len(self.tasks)} tasks"
 
     @property
     def plane(self) -> str:

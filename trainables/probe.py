@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from kneetune.errors import UserError
-from kneetune.kinds import KINDS
+from kneetune.kinds import FAMILIES
 from kneetune.trainables.augment import CROPPING, crop_size
 from kneetune.trainables.batches import Batch
 from kneetune.trainables.device import Device
@@ -34,17 +34,17 @@ class Workload:
     fewest: int  # images in a batch
     usual: int
     most: int
-    kind: str  # the name of the tasks' kind
+    family: str  # the name of the tasks' family
 
     @classmethod
-    def of(cls, settings: Settings, outputs: int, planes: int, images: tuple[int, int, int], kind: str) -> "Workload":
+    def of(cls, settings: Settings, outputs: int, planes: int, images: tuple[int, int, int], family: str) -> "Workload":
         """Return a recipe's workload. `images` is the fewest, the usual and the most that a batch holds."""
         kept = settings_that_affect(Effect.COST)
         if settings.slice_input == "stacked":  # the number of slices is then the number of channels
             kept |= {"slices", "centre_slices"}
         crops = settings.augment_p > 0 and settings.augmentation in CROPPING
         reduced = Settings(**settings.model_dump(include=kept), augmentation="full", augment_p=float(crops))
-        return cls(reduced, outputs, planes, *images, kind=kind)
+        return cls(reduced, outputs, planes, *images, family=family)
 
     @property
     def timed_settings(self) -> Settings:
@@ -53,7 +53,7 @@ class Workload:
 
     @property
     def training(self) -> Training:
-        return KINDS[self.kind].training
+        return FAMILIES[self.family].training
 
     @property
     def image_size(self) -> int:

@@ -87,6 +87,9 @@ class Settings(Framing):
     flip_average: Annotated[bool, Only.CLASSIFIER] = Field(
         False, description="predict from the mean logit of an image and its mirror image"
     )
+    whole_grade: Annotated[bool, Only.CLASSIFIER] = Field(
+        True, description="a task that positive_from cuts from a grade trains on every threshold of that grade"
+    )
     head: Annotated[Literal["linear", "mlp"], AnyCase, Only.CLASSIFIER, Effect.COST] = Field(
         "linear", description="linear, or mlp: 1024, 1024, dropout 0.1"
     )

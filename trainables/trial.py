@@ -43,7 +43,7 @@ class Trial:
     def __init__(self, spec: TrialSpec, device: Device) -> None:
         self.spec = spec
         self.device = device
-        self.training = spec.cell.task_kind.training
+        self.training = spec.cell.task_family.training
         self.task = self.training.task(spec)
         self.held_out = np.flatnonzero(self.task.usable & (self.task.fold >= 0))
         folds = self.task.fold.max() + 1

@@ -55,7 +55,7 @@ def run(options: Evaluate, export: str) -> int:
     outputs.write(ABOUT, yaml_text(about, "What was evaluated."))
 
     list_unfamiliar(unfamiliar, outputs, unfamiliar_list)
-    show_table(model.kind.views.evaluation_table(scores))
+    show_table(model.family.kinds[0].views.evaluation_table(scores))
     unlabelled = [task for task in model.outcomes if task not in scores]
     if unlabelled:
         say(f"Not scored, as the data has no labels for them: {', '.join(unlabelled)}")

@@ -6,7 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from kneetune.data import preprocess
 from kneetune.data.survey import Geometry
-from kneetune.kinds.scores import Scores
+from kneetune.kinds.scores import Scores, Threshold
 from kneetune.runs.description import Procedure
 from kneetune.search.selection.regression import Scale
 from kneetune.strict import Strict
@@ -66,7 +66,7 @@ class Provenance(Strict):
 class Outcome(Strict):
     """A task's operating threshold and scores. `tuning` is optimistic."""
 
-    threshold: float | None  # a segmenter has none
+    threshold: Threshold
     tuning: Scores
     corrected: Scores | None = None
     test: Scores | None

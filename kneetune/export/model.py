@@ -119,4 +119,4 @@ class ExportedModel(Export, ABC):
 
 def open_model(path: str | Path) -> ExportedModel:
     """Open an export as the model of its kind."""
-    return Export(path).kind.model(path)
+    return Export(path).family.model(path)

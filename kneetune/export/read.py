@@ -10,7 +10,7 @@ from kneetune.errors import DamagedFile, UserError
 from kneetune.export.format import ENSEMBLE, REGION, CheckedFile, EnsembleFile, MemberFile, Outcome, Preprocessing
 from kneetune.export.migration import upgrade_export_file
 from kneetune.files import file_digest, read_text
-from kneetune.kinds.kind import TaskKind
+from kneetune.kinds.family import Family
 from kneetune.runs.description import VERSION
 from kneetune.search.config.parse import MAX_YAML_BYTES, validate
 
@@ -42,10 +42,10 @@ class Export:
             self.outcomes = top.scores
 
         members = list(self.members.values())
-        if len({(member.cell.kind, str(member.labels), str(member.procedure.roi)) for member in members}) > 1:
-            raise UserError(f"{self.path}: its networks differ in their kind, labels or region of interest")
+        if len({(member.cell.family, str(member.labels), str(member.procedure.roi)) for member in members}) > 1:
+            raise UserError(f"{self.path}: its networks differ in their family, labels or region of interest")
         self.first = members[0]  # for what all have in common
-        self.kind: TaskKind = self.first.cell.task_kind
+        self.family: Family = self.first.cell.task_family
         self.planes: list[str] = sorted({plane for member in members for plane in member.cell.planes})
 
     @property

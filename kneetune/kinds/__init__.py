@@ -1,21 +1,24 @@
-"""The kinds of task. Other code asks a task's kind for what differs, and never tests which kind it is.
+"""The kinds of task, in their families. Other code asks them for what differs, and never tests which one it has.
 
-To add a kind, write its package here and its training in `trainables/tasks`, and list it below.
+To add a kind, write its package here and its training in `trainables/tasks`, and list it in its family below.
 """
 
 from typing import Literal
 
-from kneetune.kinds.binary import Binary, BinaryMetric
+from kneetune.kinds.binary import BinaryMetric
+from kneetune.kinds.classification import Classification
+from kneetune.kinds.family import Family
 from kneetune.kinds.kind import TaskKind
 from kneetune.kinds.segmentation import MaskMetric, Segmentation
 
-KINDS: dict[str, TaskKind] = {kind.name: kind for kind in (Binary(), Segmentation())}
+FAMILIES: dict[str, Family] = {family.name: family for family in (Classification(), Segmentation())}
+KINDS: dict[str, TaskKind] = {kind.name: kind for family in FAMILIES.values() for kind in family.kinds}
 Metric = Literal[BinaryMetric, MaskMetric]
 
 
-def kind_trained_by(network: str) -> TaskKind:
-    """Return the kind of task that a value of `trial.network` stands for."""
-    return next(kind for kind in KINDS.values() if kind.network == network)
+def family_trained_by(network: str) -> Family:
+    """Return the family of tasks that a value of `trial.network` stands for."""
+    return next(family for family in FAMILIES.values() if family.network == network)
 
 
 def direction(metric: str) -> int:

@@ -4,3 +4,5 @@ from kneetune.kinds.binary.scores import BinaryScores
 from kneetune.kinds.segmentation.scores import MaskScores
 
 Scores = BinaryScores | MaskScores
+# How probabilities become a call: a binary task's threshold, or a graded task's cuts. Other kinds need none.
+Threshold = float | list[float] | None

@@ -96,7 +96,7 @@ def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[st
         tasks[task] = {
             "found": found,
             "won": {plane: assignments(winner.choices or winner.settings) for plane, winner in used.items()},
-            "verdict": _verdict(found, summary.objective),
+            "verdict": _verdict(found, found.objective),
             "comparisons": tables.comparison_lines(task, found),
             "metrics": views.metrics_table(task, found),
             "figures": views.model_figures(pool, task, found),

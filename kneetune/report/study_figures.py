@@ -30,7 +30,7 @@ def study_figures(records: Sequence[Record], space: Space, varied: Sequence[str]
         elif len(names) == 1:
             figures.append(_score_against(names[0], task, trials, space))
         elif names:
-            figures += trials[0].cell.task_kind.views.grid_figures(task, trials, varied)
+            figures += trials[0].cell.task_family.kinds[0].views.grid_figures(task, trials, varied)
     return figures
 
 

@@ -53,30 +53,37 @@ def reported_difference(comparison: Comparison) -> tuple[str, Difference]:
 
 
 def winners_table(summary: Summary) -> Table:
-    metric = summary.objective
     rows = []
     for task, found in summary.tasks.items():
         for plane, winner in found.planes.items():
             config = assignments(winner.choices or winner.settings) or "-"
-            scores = [estimate(winner.tuning, metric), score(winner.test, metric)]
+            scores = [estimate(winner.tuning, found.objective), score(winner.test, found.objective)]
             rows.append([task, plane, config, winner.best_epoch, *scores, _ties(winner)])
     header = ["task", "plane", "winner", "epoch", "tuning", "test", "ties with"]
-    return Table("winners", f"Each cell's winner: {metric}", header, rows)
+    return Table("winners", f"Each cell's winner: {objectives(summary)}", header, rows)
 
 
 def ensembles_table(summary: Summary) -> Table:
     rows = []
     for task, found in summary.tasks.items():
         scores = (found.tuning, found.corrected, found.test)
-        rows.append([task, *(score(one, summary.objective) for one in scores)])
+        rows.append([task, *(score(one, found.objective) for one in scores)])
     header = ["ensemble", "tuning (optimistic)", "corrected", "test"]
-    return Table("ensembles", f"The exported model: {summary.objective}, with 95% intervals", header, rows)
+    return Table("ensembles", f"The exported model: {objectives(summary)}, with 95% intervals", header, rows)
+
+
+def objectives(summary: Summary) -> str:
+    """Name the metric of a table that has all the tasks, such as `auc` or `auc (qwk for kl)`."""
+    others = [
+        f"{found.objective} for {task}" for task, found in summary.tasks.items() if found.objective != summary.objective
+    ]
+    return f"{summary.objective} ({', '.join(others)})" if others else summary.objective
 
 
 def config_tables(summary: Summary) -> list[Table]:
     """Return each task's table of configs, and where several tasks have one, a table of them all."""
     tasks = {task: found for task, found in summary.tasks.items() if len(found.table) > 1}
-    tables = [found.task_kind.views.config_table(task, found, summary.objective) for task, found in tasks.items()]
+    tables = [found.task_kind.views.config_table(task, found, found.objective) for task, found in tasks.items()]
     if len(tasks) > 1:
         tables.append(_all_tasks_table(tasks, summary.objective))
     return tables

@@ -3,16 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Generic
+from typing import ClassVar, Generic, TypeVar
 
 from kneetune.data.exams import Exams
+from kneetune.kinds.scores import Scores
 from kneetune.report.figure import Figure
 from kneetune.report.picture import Picture
 from kneetune.report.tables import Table
 from kneetune.runs.record import Record
 from kneetune.search.selection.pool import Pool
 from kneetune.search.selection.schema import Summary, TaskSummary
-from kneetune.search.selection.selector import KindScores
+
+KindScores = TypeVar("KindScores", bound=Scores)
 
 
 class Views(ABC, Generic[KindScores]):

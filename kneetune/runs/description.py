@@ -9,6 +9,7 @@ import yaml
 from pydantic import Field
 
 from kneetune.data.survey import Geometry
+from kneetune.data.targets import Target
 from kneetune.errors import DamagedFile, UserError
 from kneetune.kinds import Metric
 from kneetune.outputs import first_line, write_yaml
@@ -30,15 +31,19 @@ class Data(Strict):
     planes: dict[str, str]  # a digest of each plane's images
     geometry: dict[str, Geometry]  # of the exams outside the test split
     split_by: str  # "patient" or "exam"
+    targets: dict[str, Target] = Field({})  # what each task's labels are, unless they are plain binary ones
     labels: dict[str, int] = Field({})  # for segmentation: each label's value in a mask
     volumes: list[list[str]] = Field([])  # the planes that are cut from one volume
     notes: list[str] = Field([])  # on how its splits came about, for the reader of its scores
+
+    def target(self, task: str) -> Target:
+        return self.targets.get(task, Target())
 
 
 class Procedure(Strict):
     """How every trial of a run was trained and judged."""
 
-    objective: Metric
+    objective: Metric | None  # null where tasks of several kinds each have their own default
     protocol: Protocol
     paper: Paper
     positive_from: dict[str, float]

@@ -11,7 +11,7 @@ import pandas as pd
 import yaml
 from pydantic import TypeAdapter
 
-from kneetune.kinds import KINDS, direction, kind_trained_by
+from kneetune.kinds import KINDS, direction, family_trained_by
 from kneetune.kinds.scores import Scores
 from kneetune.outputs import OutputFolder, first_line
 
@@ -28,7 +28,7 @@ FIRST_DEFAULTS: Content = {
     "head": "linear", "head_lr_factor": 1.0, "depth": "B1-B5", "frozen_share": 0.0, "join": "none", "unet_depth": 7,
     "unet_width": 16, "loss": "cross_entropy", "boundary": False, "activation": "softmax",
     "hidden_activation": "relu",
-    "pixel_mean": 0.449, "pixel_deviation": 0.226,
+    "pixel_mean": 0.449, "pixel_deviation": 0.226, "whole_grade": False,
 }  # fmt: skip
 # Version 1 marked a command's whole folder, by one file: its name, its first line, and the files that it stood for.
 FOLDER_MARKS = {
@@ -43,9 +43,9 @@ FOLDER_MARKS = {
 
 
 def upgrade_trial(cell: Content, settings: Content) -> tuple[Content, Content]:
-    """Give a cell its kind, and a recipe every setting."""
+    """Give a cell its family, and a recipe every setting."""
     settings = FIRST_DEFAULTS | settings
-    return cell | {"kind": kind_trained_by(settings["network"]).name}, settings
+    return cell | {"family": family_trained_by(settings["network"]).name}, settings
 
 
 def upgrade_description(content: Content) -> Content:
@@ -80,7 +80,8 @@ def upgrade_summary(content: Content) -> Content:
     """Upgrade `summary.json`, whose models had one member a plane."""
     if content.get("version") != 1:
         return content
-    kind = next(kind for kind in KINDS.values() if content["objective"] in kind.objectives)
+    objective = content["objective"]
+    kind = next(kind for kind in KINDS.values() if objective in kind.objectives)
     tasks = {}
     for task, found in content["tasks"].items():
         members = {}
@@ -90,8 +91,8 @@ def upgrade_summary(content: Content) -> Content:
             if winner["weight"]:
                 members[plane] = member
         corrected, test = (TypeAdapter(Scores | None).validate_python(found[key]) for key in ("corrected", "test"))
-        cautions = kind.selector.cautions(corrected, test)
-        tasks[task] = found | {"kind": kind.name, "cautions": cautions, "members": members}
+        cautions = kind.cautions(corrected, test)
+        tasks[task] = found | {"kind": kind.name, "objective": objective, "cautions": cautions, "members": members}
     return content | {"version": 2, "tasks": tasks}
 
 

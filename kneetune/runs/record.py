@@ -78,7 +78,7 @@ class Record(BaseModel):
 
     def name(self, varied: Sequence[str]) -> str:
         """Return its name for people, such as `acl axial augment_p=0.5`."""
-        return f"{self.cell.task} {self.cell.plane} {assignments(self.label(varied))}".strip()
+        return f"{self.cell.short_task} {self.cell.plane} {assignments(self.label(varied))}".strip()
 
     def best(self, through: int | None = None) -> Epoch:
         """Return the best epoch so far, or up to a given one."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import kneetune
 from kneetune.errors import UserError, suggest
-from kneetune.kinds import kind_trained_by
+from kneetune.kinds import family_trained_by
 from kneetune.search.config.parse import Tree, flatten, merge, nest, parse_overrides, read_yaml, validate
 from kneetune.search.config.schema import Config
 from kneetune.search.config.space import MAX_GRID, SETTINGS, Space, checked
@@ -53,7 +53,7 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
         tree = merge(tree, _inherited(Path(base).expanduser()))
     demo: Tree = {}
     if not (typed.get("data") or tree.get("data")):
-        demo = merge(_demo_of_kind(tree, typed), own_demo)
+        demo = merge(_demo_of_family(tree, typed), own_demo)
         tree = merge(tree, demo)
     tree, papers_splits = _without_papers_splits(tree)
     if str(merge(tree, typed).get("protocol")).lower() == "paper" and not base:
@@ -107,10 +107,10 @@ def _kept_options(name: str, options: Tree, given: list[Any] | str) -> Tree:
     return {option: options[option] for option in wanted}
 
 
-def _demo_of_kind(space: Tree, typed: Tree) -> Tree:
-    """Return the keys that shrink this kind of search to a demo, but for the settings that are varied."""
+def _demo_of_family(space: Tree, typed: Tree) -> Tree:
+    """Return the keys that shrink a search for this network to a demo, but for the settings that are varied."""
     network = merge(_section(space, "trial"), _section(typed, "trial")).get("network", Settings().network)
-    demo = kind_trained_by(validate(Settings, {"network": network}, "trial.").network).demo
+    demo = family_trained_by(validate(Settings, {"network": network}, "trial.").network).demo
     varied = {*_section(space, "vary"), *_section(typed, "vary")}
     return demo | {"trial": {name: value for name, value in demo["trial"].items() if name not in varied}}
 
@@ -160,12 +160,10 @@ def _validated(tree: Tree) -> Config:
     if within and within not in space.names and within not in SETTINGS:
         raise UserError(f"asha.within: '{within}' is not varied. {suggest(within, space.names)}")
 
-    kind = kind_trained_by(config.trial.network)
-    if "objective" not in tree:
-        return config.model_copy(update={"objective": kind.objectives[0]})
-    if config.objective not in kind.objectives:
-        valid = ", ".join(kind.objectives)
-        raise UserError(f"objective: '{config.objective}' cannot score a {kind.noun}; choose from {valid}")
+    family = family_trained_by(config.trial.network)
+    valid = dict.fromkeys(metric for kind in family.kinds for metric in kind.objectives)
+    if config.objective and config.objective not in valid:
+        raise UserError(f"objective: '{config.objective}' cannot score a {family.noun}; choose from {', '.join(valid)}")
     return config
 
 

@@ -143,7 +143,9 @@ class Config(DataKeys):
     base: str | None = Field(None, description="an earlier run: each cell starts from its winner, on its splits")
     base_overrides: dict[str, Any] = Field({}, exclude=True)  # the settings that were typed beside `base`
     roi: Region = Region()
-    objective: Annotated[Metric, AnyCase] = Field("auc", description="the metric that ranks trials; for a U-Net, dice")
+    objective: Annotated[Metric | None, AnyCase] = Field(
+        None, description="the metric that ranks trials; null: auc, or qwk for grades, or dice for a U-Net"
+    )
     compare: bool = Field(False, description="keep every trial's weights, and score each config in a table")
     scheduler: Annotated[Literal["asha", "none"], AnyCase] = Field(
         "asha", description="asha, or none to finish every trial"

@@ -18,7 +18,8 @@ from kneetune.data.splits import TEST, SplitRule, Splits, keeps_to
 from kneetune.data.survey import MISSING, Facts, Survey, fingerprint
 from kneetune.errors import UserError, suggest
 from kneetune.export.read import Export
-from kneetune.kinds import kind_trained_by
+from kneetune.kinds import Metric, family_trained_by
+from kneetune.kinds.kind import TaskKind
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.seen import seen_marks
 from kneetune.search.config.schema import Config, DataKeys
@@ -29,7 +30,7 @@ from kneetune.trainables.settings import Settings
 
 @dataclass(frozen=True, kw_only=True)
 class Cohort(ABC):
-    """What planning knows of the data. Each kind of task has a subclass."""
+    """What planning knows of the data. Each family of tasks has a subclass."""
 
     exams: Exams
     cells: list[Cell]
@@ -82,6 +83,14 @@ class Cohort(ABC):
     def fingerprint(self) -> str:
         return fingerprint(self.exams, self.tasks, self.whole_survey)
 
+    def kind(self, task: str) -> TaskKind:
+        return self.cells[0].task_family.kind_of(self.exams.target(task))
+
+    def default_objective(self, tasks: Sequence[str]) -> Metric | None:
+        """Return the default objective of these tasks, or None if their kinds have different ones."""
+        defaults = {self.kind(task).objectives[0] for task in tasks}
+        return defaults.pop() if len(defaults) == 1 else None
+
     def development(self, plane: str) -> list[Facts]:
         """Return a plane's stacks outside the test split. No setting may be derived from any others."""
         stacks = [self.survey[plane][row] for row in np.flatnonzero(self.splits.fold != TEST)]
@@ -126,8 +135,8 @@ class Stacks:
 
 def load_cohort(config: Config, retrained: Export | None = None) -> Cohort:
     """Read, check and split a run's data. `retrained` is the export whose cells it is to train again, if any."""
-    kind = retrained.kind if retrained else kind_trained_by(config.trial.network)
-    location = config.data or kind.cohort.demo_data()
+    family = retrained.family if retrained else family_trained_by(config.trial.network)
+    location = config.data or family.cohort.demo_data()
     exams = read_exams_with_problems(location, positive_from=config.positive_from, kinds=config.kinds)
     exams.require([*config.positive_from, *config.kinds])
     known = list(dict.fromkeys([*exams.planes, *(config.planes or [])]))
@@ -140,13 +149,13 @@ def load_cohort(config: Config, retrained: Export | None = None) -> Cohort:
         # The exams that chose the recipes cannot test them. If they are not known, no test split is cut at all.
         seen = retrained.seen_marks()
         rule = replace(rule, seen=seen or frozenset(), cut_test=seen is not None)
-        return kind.cohort.examined(config, exams, [member.cell for member in retrained.members.values()], rule)
+        return family.cohort.examined(config, exams, [member.cell for member in retrained.members.values()], rule)
     if config.base is None:
-        return kind.cohort.examined(config, exams, None, rule)
+        return family.cohort.examined(config, exams, None, rule)
 
     base = RunFolder(config.base)
     rule = replace(rule, seen=seen_marks(base.exams) or frozenset())
-    cohort = kind.cohort.examined(config, inherit_splits(exams, base, config), None, rule)
+    cohort = family.cohort.examined(config, inherit_splits(exams, base, config), None, rule)
     return cohort if cohort.objection_to(base.exams) else cohort.with_splits_of(base.exams)
 
 

@@ -26,7 +26,8 @@ def describe(plan: Plan) -> Description:
     config, cohort = plan.config, plan.cohort
     roi = config.roi.model_copy(update={"segmenter": cohort.segmenter.id if cohort.segmenter else None})
     given = {key: getattr(config, key) for key in Procedure.model_fields}
-    procedure = Procedure.model_validate(given | {"folds": cohort.splits.folds, "roi": roi})
+    objective = config.objective or cohort.default_objective([task for cell in cohort.cells for task in cell.tasks])
+    procedure = Procedure.model_validate(given | {"objective": objective, "folds": cohort.splits.folds, "roi": roi})
     data = Data(
         fingerprint=cohort.fingerprint,
         planes={plane: content_digest(stacks) for plane, stacks in cohort.whole_survey.items()},

@@ -55,7 +55,7 @@ class Inputs:
             settings=settings,
             seed=config.seed,
             repeats=config.repeats,
-            objective=config.objective,
+            objective=self.plan.objective(cell),
             weights=weights,
             views=tuple(self._view(plane, framing) for plane in cell.planes),
             targets=self._targets(cell),

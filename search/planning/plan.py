@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from kneetune.data.survey import require_spacing
 from kneetune.errors import UserError, suggest
+from kneetune.kinds import Metric
 from kneetune.runs.record import Record
 from kneetune.search.config.schema import MAX_SAMPLED, Config
 from kneetune.search.config.space import MAX_GRID, Point, Space
@@ -124,7 +125,11 @@ class Plan:
         settings = self._shapes(cell).fill_in(Settings(**values))
         _check_stacking(settings)
         key = trial_key(cell, settings)
-        return Record(key=key, cell=cell, settings=settings, objective=self.config.objective, choices=point.choices)
+        return Record(key=key, cell=cell, settings=settings, objective=self.objective(cell), choices=point.choices)
+
+    def objective(self, cell: Cell) -> Metric:
+        """Return the metric that ranks a cell's trials."""
+        return self.config.objective or self.cohort.default_objective(cell.tasks) or cell.task_family.objective
 
     def space(self, cell: Cell) -> Space:
         """Return what is searched in a cell: the run's space, less what its plane pins or its images rule out."""
@@ -208,7 +213,7 @@ class Plan:
         if join == "none":
             return cell
         tasks = self.cohort.tasks if join == "planes_and_tasks" else cell.tasks
-        return Cell(tasks=tuple(tasks), planes=tuple(self.cohort.survey), kind=cell.kind)
+        return Cell(tasks=tuple(tasks), planes=tuple(self.cohort.survey), family=cell.family)
 
     def _shapes(self, cell: Cell) -> Shapes:
         if cell not in self.known_shapes:

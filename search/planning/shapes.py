@@ -57,7 +57,7 @@ class Shapes:
             batch_size = max(1, IMAGES_A_STEP // self.amounts(settings).usual_images)
             settings = settings.model_copy(update={"batch_size": batch_size})
         settings = self.cohort.fill_in(settings, self.stacks)
-        return self.cell.task_kind.training.network.completed(settings)
+        return self.cell.task_family.training.network.completed(settings)
 
     def steps(self, settings: Settings) -> int:
         """Return the steps of an epoch, in the fold that has the fewest."""
@@ -67,7 +67,7 @@ class Shapes:
     def workload(self, settings: Settings) -> Workload:
         amounts, batch_size = self.amounts(settings), settings.batch_size or 1
         images = amounts.fewest_images * batch_size, amounts.usual_images * batch_size, amounts.most_images * batch_size
-        return Workload.of(settings, self.cohort.outputs(self.cell), len(self.cell.planes), images, kind=self.cell.kind)
+        return Workload.of(settings, self.cohort.outputs(self.cell), len(self.cell.planes), images, self.cell.family)
 
     def _count(self, settings: Settings) -> Amounts:
         samples_by_size: Counter[int] = Counter()

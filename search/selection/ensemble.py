@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from kneetune.kinds.scores import Scores
+from kneetune.kinds.scores import Scores, Threshold
 from kneetune.search.selection.pool import Candidate
 from kneetune.search.selection.schema import SliceScores
 from kneetune.search.selection.uncertainty import Difference
@@ -27,7 +27,7 @@ class Ensemble(ABC):
     members: Sequence[Candidate]
 
     @property
-    def threshold(self) -> float | None:
+    def threshold(self) -> Threshold:
         """The operating threshold, for a kind that has one."""
         return None
 

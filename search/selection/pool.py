@@ -9,8 +9,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from kneetune.data.targets import Target
 from kneetune.errors import DamagedFile, UserError
 from kneetune.files import digest
+from kneetune.kinds import Metric
+from kneetune.kinds.kind import TaskKind
 from kneetune.runs.folder import LABEL, RunFolder
 from kneetune.runs.held_out import REMEDY, Source, held_out_file, read_held_out
 from kneetune.runs.record import Record
@@ -96,6 +99,21 @@ class Pool:
         candidates = (candidate for cell in self.cells.values() for candidate in cell)
         return next(c for c in candidates if (c.record.key, c.record.weights_id) == (key, weights_id))
 
+    def target(self, task: str) -> Target:
+        return self._serving(task)[0].run.description.data.target(task)
+
+    def kind(self, task: str) -> TaskKind:
+        return self._serving(task)[0].record.cell.task_family.kind_of(self.target(task))
+
+    def objective(self, task: str) -> Metric:
+        """Return the metric by which a task's models are compared."""
+        return self.procedure.objective or self.kind(task).objectives[0]
+
+    def plane_name(self, cell: Cell, task: str) -> str:
+        """Return a cell's key among the `planes` of a task: its plane, unless the task has another cell there."""
+        alike = [other for other in self.cells if task in other.tasks and other.planes == cell.planes]
+        return cell.plane if cell.task == task or len(alike) == 1 else f"{cell.task}-{cell.plane}"
+
     def split(self, name: str) -> pd.DataFrame:
         return self.exams[self.exams["split"] == name]
 
@@ -119,6 +137,10 @@ class Pool:
             raise DamagedFile(held_out_file(members[0].run, split), REMEDY)
         return self._as_array(rows, split, members[0].record.cell, rows["epoch"].iloc[0])[0]
 
+    def _serving(self, task: str) -> list[Candidate]:
+        """Return the candidates of one of the cells that serve a task."""
+        return next(candidates for cell, candidates in self.cells.items() if task in cell.tasks)
+
     def _saved_in(self, run: RunFolder, split: str) -> dict[Source, pd.DataFrame]:
         if (run, split) not in self._saved:
             self._saved[run, split] = read_held_out(run, split)
@@ -127,7 +149,7 @@ class Pool:
     def _as_array(self, rows: pd.DataFrame, split: str, cell: Cell, first_epoch: int) -> np.ndarray:
         """Turn long rows into (epochs, exams, outputs): the mean over replicas, and NaN where there is none."""
         ids = self.exams.index[self.exams["split"] == split]
-        names = pd.Index(cell.task_kind.selector.output_names(self.description, cell))
+        names = pd.Index(cell.task_family.selector.output_names(self.description, cell))
         epochs = rows["epoch"].to_numpy() - first_epoch
         places = (epochs, ids.get_indexer(rows["exam"]), names.get_indexer(rows["output"]))
         shape = (epochs.max() + 1, len(ids), len(names))

@@ -9,14 +9,13 @@ from pydantic import Field
 from kneetune.errors import DamagedFile
 from kneetune.kinds import KINDS, Metric
 from kneetune.kinds.kind import TaskKind
-from kneetune.kinds.scores import Scores
+from kneetune.kinds.scores import Scores, Threshold
 from kneetune.outputs import write_json
 from kneetune.runs.description import VERSION
 from kneetune.runs.migration import upgrade_summary
 from kneetune.search.config.schema import Protocol
 from kneetune.search.selection.uncertainty import Difference
 from kneetune.strict import Strict
-from kneetune.trainables.cell import Cell
 
 
 class Rival(Strict):
@@ -55,7 +54,7 @@ class Winner(Strict):
     status: str
     best_epoch: int
     weight: float  # in the ensemble
-    threshold: float | None  # a segmenter has none
+    threshold: Threshold
     tuning: Scores
     test: Scores | None
     slices: SliceScores | None = None
@@ -96,11 +95,12 @@ class TaskSummary(Strict):
     """One task's model, and how it compares."""
 
     kind: str
+    objective: Metric
     cautions: list[str]  # why its scores do not show a working model; they belong in any headline
     tuning: Scores
     corrected: Scores | None
     test: Scores | None
-    threshold: float | None  # a segmenter has none
+    threshold: Threshold
     members: dict[str, Member]  # by the name of their files in the export
     planes: dict[str, Winner]
     comparisons: dict[str, Comparison]  # `default`, `best_plane` and `mean`, where they exist
@@ -130,7 +130,7 @@ class Summary(Strict):
     version: int = VERSION
     demo: bool
     protocol: Protocol
-    objective: Metric
+    objective: Metric  # where the tasks have different ones, a metric that they all have
     split_by: str
     notes: list[str]
     search: Effort
@@ -145,11 +145,6 @@ class Summary(Strict):
     def cautions(self) -> list[str]:
         """Every task's cautions, each after the name of its task."""
         return [f"{task}: {caution}" for task, found in self.tasks.items() for caution in found.cautions]
-
-
-def plane_name(cell: Cell, task: str) -> str:
-    """Return a cell's key among the `planes` of a task: its plane, unless it serves other tasks too."""
-    return cell.plane if cell.task == task else f"{cell.task}-{cell.plane}"
 
 
 def write_summary(file: Path, summary: Summary) -> None:

@@ -1,12 +1,11 @@
-"""What a kind of task tells the code that chooses among its trials."""
+"""What a family of tasks tells the code that chooses among its trials."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
-from kneetune.kinds import KINDS
-from kneetune.kinds.scores import Scores
+from kneetune.kinds import FAMILIES
 from kneetune.runs.description import Description
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.held_out import TEST_SLICES, Source
@@ -16,8 +15,6 @@ from kneetune.trainables.cell import Cell
 if TYPE_CHECKING:
     from kneetune.search.selection.ensemble import Choice
     from kneetune.search.selection.pool import Pool
-
-KindScores = TypeVar("KindScores", bound=Scores)
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,8 @@ class Needed:
         return [self.split, TEST_SLICES] if self.by_slice else [self.split]
 
 
-class Selector(ABC, Generic[KindScores]):
-    """The choices that one kind of task makes after training. None of them reads the test split."""
+class Selector(ABC):
+    """The choices that one family of tasks makes after training. None of them reads the test split."""
 
     @abstractmethod
     def output_names(self, description: Description, cell: Cell) -> Sequence[str]:
@@ -53,18 +50,14 @@ class Selector(ABC, Generic[KindScores]):
     def choose(self, pool: "Pool", cells: Sequence[Cell], combinations: bool) -> dict[str, "Choice"]:
         """Choose a model for each task of these cells. With `combinations`, look past each cell's winner."""
 
-    @abstractmethod
-    def cautions(self, corrected: KindScores | None, test: KindScores | None) -> list[str]:
-        """Return a sentence for each reason why these scores do not show a working model."""
-
 
 def needed_outputs(folder: RunFolder) -> list[Needed]:
     """Return all that must be scored before a model can be selected from this run."""
     kept = [record for record in folder.records() if record.weights_id and record.eligible]
     splits = set(folder.exams["split"])
     needed = []
-    for name, kind in KINDS.items():
-        own = [record for record in kept if record.cell.kind == name]
+    for name, family in FAMILIES.items():
+        own = [record for record in kept if record.cell.family == name]
         if own:
-            needed += kind.selector.needed_outputs(folder, own)
+            needed += family.selector.needed_outputs(folder, own)
     return [item for item in needed if item.split in splits]

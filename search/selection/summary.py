@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kneetune.kinds import KINDS, direction
+from kneetune.kinds import FAMILIES, direction
 from kneetune.search.config.space import MAX_GRID, Space
 from kneetune.search.selection.ensemble import Choice, Ensemble
 from kneetune.search.selection.pool import Candidate, Pool
@@ -18,7 +18,6 @@ from kneetune.search.selection.schema import (
     Summary,
     TaskSummary,
     Winner,
-    plane_name,
 )
 from kneetune.search.selection.uncertainty import Difference
 
@@ -27,10 +26,10 @@ def choose(pool: Pool, combinations: bool) -> dict[str, Choice]:
     """Choose a model for each task. With `combinations`, look past each cell's winner."""
     pool.require_outputs()
     choices: dict[str, Choice] = {}
-    for name, kind in KINDS.items():
-        cells = [cell for cell in pool.cells if cell.kind == name]
+    for name, family in FAMILIES.items():
+        cells = [cell for cell in pool.cells if cell.family == name]
         if cells:
-            choices |= kind.selector.choose(pool, cells, combinations)
+            choices |= family.selector.choose(pool, cells, combinations)
     return choices
 
 
@@ -59,7 +58,7 @@ def summarise(pool: Pool, choices: Mapping[str, Choice]) -> Summary:
     return Summary(
         demo=pool.description.demo,
         protocol=pool.procedure.protocol,
-        objective=pool.procedure.objective,
+        objective=pool.procedure.objective or next(iter(pool.cells)).task_family.objective,
         split_by=pool.description.data.split_by,
         notes=_notes(pool),
         search=effort,
@@ -102,16 +101,17 @@ class _Assessor:
         self.task = task
         self.choice = choice
         self.ensemble = choice.ensemble
-        self.objective = pool.procedure.objective
+        self.objective = pool.objective(task)
         self.scorers = {split: choice.ensemble.scorer(split) for split in ("tuning", "test")}
 
     def summary(self, names: Mapping[Candidate, str]) -> TaskSummary:
-        kind = self.choice.winners[0].record.cell.task_kind
+        kind = self.pool.kind(self.task)
         scores = self.ensemble.scores()
         planes = {self._plane(winner): self._winner(winner) for winner in self.choice.winners}
         return TaskSummary(
             kind=kind.name,
-            cautions=kind.selector.cautions(self.choice.corrected, scores["test"]),
+            objective=self.objective,
+            cautions=kind.cautions(self.choice.corrected, scores["test"]),
             **scores,
             threshold=self.ensemble.threshold,
             corrected=self.choice.corrected,
@@ -124,7 +124,7 @@ class _Assessor:
         )
 
     def _plane(self, candidate: Candidate) -> str:
-        return plane_name(candidate.record.cell, self.task)
+        return self.pool.plane_name(candidate.record.cell, self.task)
 
     def _versus(self, split: str, first: Ensemble, second: Ensemble) -> Difference:
         scorer = self.scorers[split]

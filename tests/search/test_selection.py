@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.simulation import Scenario, search
 from kneetune.cli.main import main
-from kneetune.kinds.binary.bootstrap import Bootstrap, Calls
-from kneetune.kinds.binary.correction import corrected_scores
+from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
+from kneetune.kinds.classification.correction import corrected_scores
 from kneetune.search.selection import regression
 from kneetune.search.selection.uncertainty import resample
 from tests.made_up import MadeUpRun, noise

@@ -23,7 +23,7 @@ def test_weights_trained_on_a_gpu_score_alike_there_and_on_a_cpu(kind, phantoms,
     trial = Trial(spec, Device.find())
     assert not any(trial.step().figures.diverged for _ in range(2))
     trial.save(tmp_path)
-    score = spec.cell.task_kind.training.score
+    score = spec.cell.task_family.training.score
     on_gpu, on_cpu = (score([(spec, tmp_path / WEIGHTS)], trial.held_out, gpu) for gpu in (True, False))
     bounded = ~on_cpu["output"].str.startswith(("assd", "hd95"))
     np.testing.assert_allclose(on_gpu["value"][bounded], on_cpu["value"][bounded], atol=0.01)

@@ -14,7 +14,7 @@ from kneetune.trainables.loop import train_one_epoch
 from kneetune.trainables.models.backbones import Backbone, load_weights, store_weights
 from kneetune.trainables.models.mrnet import MRNet
 from kneetune.trainables.settings import Settings
-from kneetune.trainables.tasks.binary.training import BinaryTraining
+from kneetune.trainables.tasks.classification.training import LabelTraining
 
 DEPTHS = ["B1-B5", "B2-B5", "B3-B5", "B4-B5", "B5"]
 # Written out from each model's own layer names: B1, B2, B3 and B4.
@@ -31,7 +31,7 @@ BLOCKS = {
 def changed_by_an_epoch(learner):
     before = to_cpu(learner.network.state_dict())
     pixels = np.random.default_rng(0).integers(256, size=(4, 1, 32, 32), dtype=np.uint8)
-    train_one_epoch(learner, [(Batch(pixels, [2, 2]), np.ones((2, 2, 1), np.float32))], BinaryTraining().loss, 1)
+    train_one_epoch(learner, [(Batch(pixels, [2, 2]), np.ones((2, 2, 1), np.float32))], LabelTraining().loss, 1)
     learner.tuning_losses.append(1.0)
     return {name for name, value in learner.network.state_dict().items() if not torch.equal(value, before[name])}
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from kneetune.kinds import KINDS
+from kneetune.kinds import FAMILIES
 from kneetune.trainables.batches import Batch
 from kneetune.trainables.device import Device
 from kneetune.trainables.forward import run_batch
@@ -110,10 +110,10 @@ def test_the_unet_keeps_imagenets_mean_and_deviation():
     assert float(unet().prepare(torch.full((1, 1, 1, 1), 255.0))) == pytest.approx((1 - 0.449) / 0.226)
 
 
-@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
-def test_every_kind_can_be_probed(kind):
-    settings = Settings(network=kind.network, backbone="test_resnet", unet_depth=2, unet_width=2, image_size=32)
-    work = Workload.of(settings, outputs=2, planes=1, images=(3, 4, 5), kind=kind.name)
+@pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+def test_every_family_can_be_probed(family):
+    settings = Settings(network=family.network, backbone="test_resnet", unet_depth=2, unet_width=2, image_size=32)
+    work = Workload.of(settings, outputs=2, planes=1, images=(3, 4, 5), family=family.name)
     size, speed = footprint(work), pace(work, gpu=False)
     assert size.weights > sum(weight.nbytes for weight in work.build().parameters())
     assert min(size.activations_per_image, speed.train, speed.infer) > 0

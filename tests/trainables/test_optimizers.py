@@ -19,12 +19,12 @@ from kneetune.trainables.loop import train_one_epoch
 from kneetune.trainables.models.mrnet import MRNet
 from kneetune.trainables.schedules import learning_rate
 from kneetune.trainables.settings import Depth, Settings
-from kneetune.trainables.tasks.binary.training import BinaryTraining
+from kneetune.trainables.tasks.classification.training import LabelTraining
 
 CPU, HALF = Device("cpu", torch.float32), Device("cpu", torch.float16)
 BATCH = Batch(np.random.default_rng(0).integers(256, size=(4, 1, 40, 40), dtype=np.uint8), [2, 2])
 TARGETS = np.array([[[1], [1]], [[0], [1]]], np.float32)
-LOSS = BinaryTraining().loss
+LOSS = LabelTraining().loss
 PLAIN = {
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,

@@ -18,7 +18,7 @@ from kneetune.trainables.device import Device
 from kneetune.trainables.models.mrnet import MRNet
 from kneetune.trainables.results import STATE, WEIGHTS
 from kneetune.trainables.spec import TrialSpec
-from kneetune.trainables.tasks.binary.predictor import Predictor
+from kneetune.trainables.tasks.classification.predictor import Predictor
 from kneetune.trainables.trial import Trial
 from tests.support import ONE_TRIAL, python, specs_for
 

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from kneetune.kinds.binary.ensemble import BinaryEnsemble
+from kneetune.kinds.classification.ensemble import LabelEnsemble
 from kneetune.report.figure import GREY, HEAT, Figure, Trace, colour, figure
-from kneetune.search.selection.schema import plane_name
 from kneetune.trainables.tasks.binary.metrics import BINS, WeightedExams
 
 MAX_POINTS = 500  # of a curve
@@ -15,7 +14,7 @@ DOTTED = {"color": GREY, "dash": "dot"}
 DIAGONAL = {"x": [0, 1], "y": [0, 1], "mode": "lines", "line": DOTTED, "showlegend": False}
 
 
-def model_figures(model: BinaryEnsemble, split: str) -> list[Figure]:
+def model_figures(model: LabelEnsemble, split: str) -> list[Figure]:
     labels, probabilities = model.labels(split), model.probabilities(split)
     figures = [
         _roc(model, split),
@@ -29,16 +28,16 @@ def model_figures(model: BinaryEnsemble, split: str) -> list[Figure]:
     return figures
 
 
-def _member_names(model: BinaryEnsemble) -> list[str]:
+def _member_names(model: LabelEnsemble) -> list[str]:
     """Name each member by its plane, and by its trial too where the plane has several."""
-    planes = [plane_name(member.record.cell, model.task) for member in model.members]
+    planes = [model.pool.plane_name(member.record.cell, model.task) for member in model.members]
     return [
         plane if planes.count(plane) == 1 else f"{plane} {member.record.key}"
         for plane, member in zip(planes, model.members, strict=True)
     ]
 
 
-def _roc(model: BinaryEnsemble, split: str) -> Figure:
+def _roc(model: LabelEnsemble, split: str) -> Figure:
     labels = model.labels(split)
     traces = [DIAGONAL, _roc_curve("ensemble", labels, model.probabilities(split), {"width": 3, "color": colour(0)})]
     if len(model.members) > 1:

@@ -9,10 +9,10 @@ from kneetune.data.exams import Exams
 from kneetune.data.framing import Framing
 from kneetune.data.preprocess import prepare
 from kneetune.kinds.binary import Binary
-from kneetune.kinds.binary.ensemble import BinaryEnsemble
 from kneetune.kinds.binary.figures import model_figures
 from kneetune.kinds.binary.published import published_table
 from kneetune.kinds.binary.scores import BinaryScores
+from kneetune.kinds.classification.ensemble import LabelEnsemble
 from kneetune.report.figure import Figure
 from kneetune.report.picture import EXAMS, SIZE, Picture
 from kneetune.report.study_figures import score_by_config
@@ -73,7 +73,7 @@ class BinaryViews(Views[BinaryScores]):
 
     def pictures(self, pool: Pool, task: str, found: TaskSummary, exams: Exams, export: Path) -> list[Picture]:
         """Show the middle slice of the exams that were called wrongly, and furthest from the threshold."""
-        model, split = BinaryEnsemble.of_summary(pool, task, found), found.reported_split
+        model, split = LabelEnsemble.of_summary(pool, task, found), found.reported_split
         ids = pool.split(split).index[model.labelled(split)]
         labels, probabilities = model.labels(split), model.probabilities(split)
         wrong = np.flatnonzero((probabilities >= model.threshold) != (labels == 1))
@@ -93,7 +93,7 @@ class BinaryViews(Views[BinaryScores]):
         return [score_by_config(task, trials, varied)]
 
     def model_figures(self, pool: Pool, task: str, found: TaskSummary) -> list[Figure]:
-        return model_figures(BinaryEnsemble.of_summary(pool, task, found), found.reported_split)
+        return model_figures(LabelEnsemble.of_summary(pool, task, found), found.reported_split)
 
     def published_table(self, pool: Pool, summary: Summary) -> Table | None:
         return published_table(pool, summary)

@@ -2,9 +2,13 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
+from kneetune.kinds.family import Family
 from kneetune.kinds.kind import TaskKind
+from kneetune.kinds.segmentation import scores
+from kneetune.kinds.segmentation.scores import MaskScores
 
 if TYPE_CHECKING:
+    from kneetune.data.targets import Target
     from kneetune.export.model import ExportedModel
     from kneetune.report.views import Views
     from kneetune.search.planning.cohort import Cohort
@@ -15,13 +19,31 @@ MaskMetric = Literal["dice", "assd", "hd95"]
 MASK_TASK = "mask"  # the name of a segmenter's one task
 
 
-class Segmentation(TaskKind):
+class MaskKind(TaskKind):
+    name = "segmentation"
+    objectives = get_args(MaskMetric)
+    losses = ("assd", "hd95")
+
+    @property
+    def views(self) -> "Views":
+        from kneetune.kinds.segmentation.views import MaskViews
+
+        return MaskViews()
+
+    def cautions(self, corrected: MaskScores | None, test: MaskScores | None) -> list[str]:
+        return scores.cautions(test)
+
+
+class Segmentation(Family):
     name = "segmentation"
     network = "unet"
     noun = "segmenter"
-    objectives = get_args(MaskMetric)
-    losses = ("assd", "hd95")
+    kinds = (MaskKind(),)
+    objective = "dice"
     demo: ClassVar[dict[str, Any]] = {"trial": {"unet_width": 8, "epochs": 4, "lr": 1e-2}}
+
+    def kind_of(self, target: "Target") -> TaskKind:
+        return self.kinds[0]
 
     @property
     def cohort(self) -> "type[Cohort]":
@@ -46,9 +68,3 @@ class Segmentation(TaskKind):
         from kneetune.kinds.segmentation.model import SegmentationModel
 
         return SegmentationModel
-
-    @property
-    def views(self) -> "Views":
-        from kneetune.kinds.segmentation.views import MaskViews
-
-        return MaskViews()

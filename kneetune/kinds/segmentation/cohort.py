@@ -66,7 +66,7 @@ class MaskCohort(Cohort):
         mask_survey = _survey_masks(masks, planes, all_needed=bool(named))
         return cls(
             exams=exams,
-            cells=[Cell(tasks=(MASK_TASK,), planes=(plane,), kind=Segmentation.name) for plane in mask_survey],
+            cells=[Cell(tasks=(MASK_TASK,), planes=(plane,), family=Segmentation.name) for plane in mask_survey],
             tasks=[],
             survey={plane: found.survey[plane] for plane in mask_survey},
             splits=splits,

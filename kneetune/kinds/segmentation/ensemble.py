@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kneetune.kinds import direction
+from kneetune.kinds.segmentation import MASK_TASK
 from kneetune.kinds.segmentation.bootstrap import MaskBootstrap, as_figures, mean_of
 from kneetune.search.selection.ensemble import Ensemble
 from kneetune.search.selection.pool import Candidate, Pool
@@ -34,7 +35,7 @@ class MaskEnsemble(Ensemble):
     @classmethod
     def best(cls, pool: Pool, candidates: Sequence[Candidate]) -> "MaskEnsemble":
         """Return the option that scores best on the tuning split."""
-        objective = pool.procedure.objective
+        objective = pool.objective(MASK_TASK)
 
         def merit(option: MaskEnsemble) -> float:
             return direction(objective) * mean_of(objective, option.calls("tuning"))[0]

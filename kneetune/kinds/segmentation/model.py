@@ -40,7 +40,7 @@ class SegmentationModel(ExportedModel):
 
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
-        if not (isinstance(self.kind, Segmentation) and self.first.labels):
+        if not (isinstance(self.family, Segmentation) and self.first.labels):
             raise UserError(f"{self.path}: is not a segmenter's export")
         self.labels: dict[str, int] = self.first.labels  # values by name
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kneetune.kinds import direction
-from kneetune.kinds.segmentation import MASK_TASK, scores
+from kneetune.kinds.segmentation import MASK_TASK
 from kneetune.kinds.segmentation.bootstrap import as_figures, intervals_of, mean_of
 from kneetune.kinds.segmentation.ensemble import MaskEnsemble
 from kneetune.kinds.segmentation.scores import MaskScores
@@ -21,7 +21,7 @@ from kneetune.trainables.tasks.segmentation.metrics import METRICS, output_names
 FEWEST_USABLE = 0.1  # the share of the resamples that must leave out an exam to score
 
 
-class MaskSelector(Selector[MaskScores]):
+class MaskSelector(Selector):
     def output_names(self, description: Description, cell: Cell) -> Sequence[str]:
         return output_names(list(description.data.labels))
 
@@ -41,9 +41,6 @@ class MaskSelector(Selector[MaskScores]):
         best = [next(candidate for candidate in pool.cells[cell] if candidate.exportable) for cell in cells]
         return {MASK_TASK: Choice(MaskEnsemble.best(pool, best), best, _corrected(pool, best))}
 
-    def cautions(self, corrected: MaskScores | None, test: MaskScores | None) -> list[str]:
-        return scores.cautions(test)
-
 
 def _has_distances(folder: RunFolder, record: Record) -> bool:
     """Tell whether a trial's best epoch was one at which surface distances were worked out."""
@@ -58,7 +55,7 @@ def _corrected(pool: Pool, best: Sequence[Candidate]) -> MaskScores | None:
     Fusion cannot be redone from saved figures. Where it wins a resample among the run's own winners, its gain
     over the best of those is added. Distances exist for every epoch only when one is the objective.
     """
-    objective, counts = pool.procedure.objective, pool.tuning_resamples
+    objective, counts = pool.objective(MASK_TASK), pool.tuning_resamples
     left_out = (counts == 0).astype(np.float32)
     exams, resamples = counts.shape
     metrics = ["dice"] if objective == "dice" else list(METRICS)

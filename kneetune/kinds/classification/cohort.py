@@ -12,7 +12,7 @@ from kneetune.data.mask_reader import Masks
 from kneetune.data.phantoms import demo_folder
 from kneetune.data.splits import SplitRule
 from kneetune.errors import UserError, raise_if_any
-from kneetune.kinds.binary import Binary
+from kneetune.kinds.classification import Classification
 from kneetune.kinds.segmentation.model import SegmentationModel
 from kneetune.kinds.segmentation.region import crop_to_region
 from kneetune.search.config.schema import Config
@@ -25,7 +25,7 @@ LARGEST_SIZE = 256  # pixels a side, unless trial.image_size asks for more
 
 
 @dataclass(frozen=True, kw_only=True)
-class BinaryCohort(Cohort):
+class LabelCohort(Cohort):
     @staticmethod
     def demo_data() -> Path:
         return demo_folder()
@@ -82,7 +82,7 @@ def _every_cell(config: Config, exams: Exams) -> list[Cell]:
             problem += "; space=segmentation trains on its masks"
         raise_if_any([*exams.problems, problem])
     return [
-        Cell(tasks=parts(task, exams.tasks), planes=parts(plane, exams.planes), kind=Binary.name)
+        Cell(tasks=parts(task, exams.tasks), planes=parts(plane, exams.planes), family=Classification.name)
         for task in sorted(tasks)
         for plane in sorted(config.planes or exams.planes)
     ]

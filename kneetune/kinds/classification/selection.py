@@ -5,11 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from kneetune.kinds import direction
-from kneetune.kinds.binary import scores
-from kneetune.kinds.binary.combinations import best_combination, leaders_per_plane, search_gain
-from kneetune.kinds.binary.correction import Ranking, corrected_scores, rank
-from kneetune.kinds.binary.ensemble import BinaryEnsemble, tuning_bootstrap
-from kneetune.kinds.binary.scores import BinaryScores
+from kneetune.kinds.classification.combinations import best_combination, leaders_per_plane, search_gain
+from kneetune.kinds.classification.correction import Ranking, corrected_scores, rank
+from kneetune.kinds.classification.ensemble import LabelEnsemble, tuning_bootstrap
 from kneetune.runs.description import Description
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.record import Record
@@ -19,7 +17,7 @@ from kneetune.search.selection.selector import Needed, Selector
 from kneetune.trainables.cell import Cell
 
 
-class BinarySelector(Selector[BinaryScores]):
+class LabelSelector(Selector):
     def output_names(self, description: Description, cell: Cell) -> Sequence[str]:
         return cell.tasks
 
@@ -35,20 +33,17 @@ class BinarySelector(Selector[BinaryScores]):
         for cell in cells:
             curves = [candidate.curve for candidate in pool.cells[cell]]
             labels = pool.labels("tuning", cell.tasks)
-            rankings[cell] = rank(curves, labels, pool.tuning_resamples, pool.procedure.objective)
+            rankings[cell] = rank(curves, labels, pool.tuning_resamples, pool.cells[cell][0].record.objective)
         choices = {}
         for task in sorted({task for cell in cells for task in cell.tasks}):
             own = {cell: ranking for cell, ranking in rankings.items() if task in cell.tasks}
             choices[task] = _choose(pool, task, own, combinations)
         return choices
 
-    def cautions(self, corrected: BinaryScores | None, test: BinaryScores | None) -> list[str]:
-        return scores.cautions(corrected, test)
-
 
 def _choose(pool: Pool, task: str, rankings: Mapping[Cell, Ranking], combinations: bool) -> Choice:
     """Take each cell's best trial, or another combination of the leading trials where that is shown to do better."""
-    objective, cells = pool.procedure.objective, list(rankings)
+    objective, cells = pool.objective(task), list(rankings)
     labelled = ~np.isnan(pool.labels("tuning", [task])[:, 0])
     tuning = tuning_bootstrap(pool, task)
 
@@ -72,4 +67,4 @@ def _choose(pool: Pool, task: str, rankings: Mapping[Cell, Ranking], combination
     searched = width if combined else 1
     redrawn = [rankings[cell].leaders(searched, cell.tasks.index(task))[:, labelled] for cell in cells]
     corrected = corrected_scores(redrawn, tuning, objective)
-    return Choice(BinaryEnsemble.fitted(pool, task, winners), winners, corrected, gain, combined)
+    return Choice(LabelEnsemble.fitted(pool, task, winners), winners, corrected, gain, combined)

@@ -11,11 +11,11 @@ from kneetune.trainables.models.network import Network
 from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.binary.loss import weighted_loss, weighted_targets
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
-from kneetune.trainables.tasks.binary.predictor import exam_probabilities, probabilities
+from kneetune.trainables.tasks.classification.predictor import exam_probabilities, probabilities
 from kneetune.trainables.tasks.task import Evaluation
 
 
-class BinaryTask:
+class LabelTask:
     """This is the `Task` of a cell with one or more binary labels. It records a probability for each label."""
 
     def __init__(self, spec: TrialSpec) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,14 @@ from kneetune.errors import DamagedFile, UserError
 from kneetune.export.format import REGION, Joining
 from kneetune.export.model import Destination, ExportedModel
 from kneetune.export.read import REMEDY
-from kneetune.kinds.binary import Binary
-from kneetune.kinds.binary.bootstrap import Bootstrap, Calls
+from kneetune.kinds.classification import Classification
+from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
 from kneetune.kinds.scores import Scores
 from kneetune.kinds.segmentation.model import SegmentationModel
 from kneetune.kinds.segmentation.region import crop_to_region
 from kneetune.outputs import OutputFolder, csv_text
 from kneetune.search.selection.regression import Regression
-from kneetune.trainables.tasks.binary.predictor import Predictor
+from kneetune.trainables.tasks.classification.predictor import Predictor
 
 PREDICTIONS = "predictions.csv"
 
@@ -38,10 +39,10 @@ class Model(ExportedModel):
 
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
-        if not isinstance(self.kind, Binary):
-            raise UserError(f"{self.path}: is a {self.kind.noun}; open it with kneetune.load")
+        if not isinstance(self.family, Classification):
+            raise UserError(f"{self.path}: is a {self.family.noun}; open it with kneetune.load")
         self.tasks: list[str] = list(self.outcomes)
-        self.thresholds: dict[str, float] = {task: outcome.threshold or 0.0 for task, outcome in self.outcomes.items()}
+        self.thresholds: dict[str, Any] = {task: outcome.threshold for task, outcome in self.outcomes.items()}
         self._roi = self.first.procedure.roi
         self._segmenter = SegmentationModel(self.folder / REGION) if self._roi.segmenter else None
         if self._segmenter and self._segmenter.id != self._roi.segmenter:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kneetune.kinds.binary.bootstrap import Bootstrap, Calls
+from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
 from kneetune.runs.folder import LABEL
 from kneetune.runs.held_out import TEST_SLICES
 from kneetune.search.selection import regression
@@ -20,7 +20,7 @@ from kneetune.trainables.tasks.binary.metrics import WeightedExams
 
 
 @dataclass(frozen=True)
-class BinaryEnsemble(Ensemble):
+class LabelEnsemble(Ensemble):
     """Members joined by a regression, or with none by their mean. Its threshold comes from the tuning split.
 
     The regression has one weight for each cell, which that cell's members share equally.
@@ -32,7 +32,7 @@ class BinaryEnsemble(Ensemble):
     joiner: Regression | None = None
 
     @classmethod
-    def fitted(cls, pool: Pool, task: str, members: Sequence[Candidate], signed: bool = False) -> "BinaryEnsemble":
+    def fitted(cls, pool: Pool, task: str, members: Sequence[Candidate], signed: bool = False) -> "LabelEnsemble":
         """Fit the regression. Its weights may be negative only if `signed`, or under the paper's protocol."""
         paper = pool.procedure.protocol == "paper"
         scale: Scale = "probability" if paper else "logit"
@@ -46,7 +46,7 @@ class BinaryEnsemble(Ensemble):
         return cls(pool, task, members, joiner)
 
     @classmethod
-    def of_summary(cls, pool: Pool, task: str, found: TaskSummary) -> "BinaryEnsemble":
+    def of_summary(cls, pool: Pool, task: str, found: TaskSummary) -> "LabelEnsemble":
         """Fit again the ensemble that a summary describes, with the signs that its weights have there."""
         members = [pool.candidate(member.trial, member.weights_id) for member in found.members.values()]
         return cls.fitted(pool, task, members, signed=any(member.weight < 0 for member in found.members.values()))
@@ -91,17 +91,17 @@ class BinaryEnsemble(Ensemble):
             return tuning_bootstrap(self.pool, self.task)
         return Bootstrap.of(self.labels(split), self.pool.groups(split)[labelled])
 
-    def alone(self, member: Candidate) -> "BinaryEnsemble":
-        return BinaryEnsemble(self.pool, self.task, [member])
+    def alone(self, member: Candidate) -> "LabelEnsemble":
+        return LabelEnsemble(self.pool, self.task, [member])
 
-    def like(self, candidates: Sequence[Candidate]) -> "BinaryEnsemble":
-        return BinaryEnsemble.fitted(self.pool, self.task, candidates)
+    def like(self, candidates: Sequence[Candidate]) -> "LabelEnsemble":
+        return LabelEnsemble.fitted(self.pool, self.task, candidates)
 
-    def for_config(self, trials: Sequence[Candidate]) -> "BinaryEnsemble":
+    def for_config(self, trials: Sequence[Candidate]) -> "LabelEnsemble":
         return self.alone(trials[0]) if len(trials) == 1 else self.like(trials)
 
     def simpler_joins(self) -> dict[str, tuple[str, Ensemble]]:
-        return {"mean": ("a plain mean", BinaryEnsemble(self.pool, self.task, self.members))}
+        return {"mean": ("a plain mean", LabelEnsemble(self.pool, self.task, self.members))}
 
     def slice_scores(self, member: Candidate) -> SliceScores | None:
         """Score each slice against its exam's label, at the exams' threshold, where slices are the samples."""

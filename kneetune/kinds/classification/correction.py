@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kneetune.kinds import direction
-from kneetune.kinds.binary.bootstrap import Bootstrap
-from kneetune.kinds.binary.combinations import best_combination
 from kneetune.kinds.binary.scores import BinaryScores
+from kneetune.kinds.classification.bootstrap import Bootstrap
+from kneetune.kinds.classification.combinations import best_combination
 from kneetune.trainables.tasks.binary.metrics import METRICS, WeightedExams
 
 FEWEST_USABLE = 0.1  # the share of the resamples that must have both classes, among the drawn and the left out

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kneetune.kinds import direction
-from kneetune.kinds.binary.bootstrap import Bootstrap, Calls
+from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
 from kneetune.search.selection import regression
 from kneetune.search.selection.uncertainty import Difference
 from kneetune.trainables.tasks.binary.metrics import WeightedExams

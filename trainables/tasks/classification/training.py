@@ -14,17 +14,17 @@ from kneetune.trainables.results import long_rows
 from kneetune.trainables.settings import Settings
 from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.binary.loss import weighted_loss
-from kneetune.trainables.tasks.binary.predictor import Predictor, exam_probabilities, probabilities
-from kneetune.trainables.tasks.binary.task import BinaryTask
+from kneetune.trainables.tasks.classification.predictor import Predictor, exam_probabilities, probabilities
+from kneetune.trainables.tasks.classification.task import LabelTask
 
 
-class BinaryTraining:
+class LabelTraining:
     """This is the `Training` of binary tasks: a classifier with one logit for each task."""
 
     network: type[Network] = MRNet
 
-    def task(self, spec: TrialSpec) -> BinaryTask:
-        return BinaryTask(spec)
+    def task(self, spec: TrialSpec) -> LabelTask:
+        return LabelTask(spec)
 
     def loss(self, settings: Settings, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         return weighted_loss(outputs, targets)

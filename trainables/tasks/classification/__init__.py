@@ -1,0 +1,1 @@
+"""The training of the tasks that label whole exams, whatever their kinds."""
