@@ -32,6 +32,7 @@ acceptance: $(READY)
 	$(BIN)/python -m benchmarks.networks
 	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.damage
+	$(BIN)/python -m benchmarks.challenge
 	$(BIN)/python -m benchmarks.studies
 	$(BIN)/python search/run.py space=benchmarks/late_bloomers.yaml data=$(KNEETUNE_TEST_DATA)/knee_xray out=runs/acceptance/late_bloomers cluster=none
 	$(BIN)/python -m benchmarks.replay runs/acceptance/late_bloomers

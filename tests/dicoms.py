@@ -15,7 +15,7 @@ def volume(voxels, spacing=(1.0, 1.0, 1.0)):
     return image
 
 
-def write_series(folder, image, stored, *, multi_frame=False, seed=0, prefix="", **tags):
+def write_series(folder, image, stored, *, multi_frame=False, seed=0, prefix="", suffix="", **tags):
     """File names and instance numbers are shuffled, so that only positions give the order. Returns the files."""
     image = sitk.DICOMOrient(image, stored)
     voxels, axes = sitk.GetArrayFromImage(image).astype(np.uint16), np.reshape(image.GetDirection(), (3, 3)).T
@@ -38,7 +38,15 @@ def write_series(folder, image, stored, *, multi_frame=False, seed=0, prefix="",
             _write(folder / f"{prefix}all", voxels[order], EnhancedMRImageStorage, NumberOfFrames=len(order), **tags)
         ]
     return [
-        _write(folder / f"{prefix}IM{n}", voxels[i], MRImageStorage, InstanceNumber=n, **shared, **position(i), **tags)
+        _write(
+            folder / f"{prefix}IM{n}{suffix}",
+            voxels[i],
+            MRImageStorage,
+            InstanceNumber=n,
+            **shared,
+            **position(i),
+            **tags,
+        )
         for i, n in enumerate(order)
     ]
 

@@ -2,18 +2,20 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kneetune.cli.draft import LEFT_OUT, draft_manifest
+from kneetune.cli.draft import LEFT_OUT, LabelWishes, read_or_draft
 from kneetune.cli.out import refuse_run_folder
 from kneetune.data.examine import Findings, examine
 from kneetune.data.exams import Exams
 from kneetune.data.groups import patients
+from kneetune.data.hospital.series_columns import Wishes
 from kneetune.data.mask_reader import Masks
-from kneetune.data.readers import UnknownLayout, read_exams_with_problems
+from kneetune.data.readers import read_exams_with_problems
 from kneetune.data.survey import MISSING, UNREADABLE, Geometry
 from kneetune.errors import UserError, listing
 from kneetune.outputs import OutputFolder, json_text, yaml_text
@@ -75,15 +77,11 @@ def run(options: Check) -> int:
 
 def _read(options: Check, outputs: OutputFolder) -> tuple[Exams, list[str]]:
     """Read the data's table, or draft one for a DICOM export. Also return the files that could not be drafted."""
-    if not (options.labels or options.series):
-        try:
-            return read_exams_with_problems(options.data, positive_from=options.positive_from, kinds=options.kinds), []
-        except UnknownLayout:
-            pass  # it may be a DICOM export that has no labels yet
-    manifest, unreadable = draft_manifest(options, outputs)
-    return read_exams_with_problems(manifest, positive_from=options.positive_from, kinds=options.kinds), list(
-        unreadable
-    )
+    read = partial(read_exams_with_problems, positive_from=options.positive_from, kinds=options.kinds)
+    planes = [part for name in options.planes or [] for part in parts(name, [])]
+    tasks = [part for name in options.tasks or [] for part in (name, *parts(name, []))]
+    labels = LabelWishes(options.labels, {*tasks, *options.positive_from, *options.kinds})
+    return read_or_draft(options.data, read, outputs, Wishes(planes, options.series), labels)
 
 
 def _search_command(space: str, exams: Exams, options: Check) -> str:

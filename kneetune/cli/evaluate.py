@@ -1,12 +1,14 @@
 """`kneetune evaluate`: score an export on labelled exams that it has not seen."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from kneetune.cli.draft import LabelWishes
 from kneetune.cli.out import refuse_run_folder
-from kneetune.cli.predict import list_unfamiliar, open_export
+from kneetune.cli.predict import list_unfamiliar, open_export, read_for_model
 from kneetune.data.exams import Exams
 from kneetune.data.groups import exams_with_marks, find_groups, patients
 from kneetune.data.survey import Survey
@@ -31,7 +33,9 @@ def run(options: Evaluate, export: str) -> int:
     refuse_run_folder(outputs.path)
     outputs.claim([SUMMARY, model.evaluation_table, unfamiliar_list, ABOUT])
 
-    exams, found = model.examine(model.read_labelled(options.data, options.positive_from))
+    read = partial(model.read_labelled, positive_from=options.positive_from)
+    labels = LabelWishes(options.labels, {*model.outcomes, *options.positive_from})
+    exams, found = model.examine(read_for_model(model, options, read, outputs, labels))
     seen = _seen_exams(model, exams, found)
     left_out = None if seen is None else int(seen.sum())
     if seen is not None and left_out:

@@ -1,21 +1,28 @@
 """`kneetune predict`, and the steps that `evaluate` shares with it."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from kneetune.cli.draft import LabelWishes, read_or_draft
+from kneetune.data.exams import Exams
+from kneetune.data.hospital.series_columns import Wishes
 from kneetune.data.readers import read_exams
 from kneetune.errors import listing
 from kneetune.export.model import ExportedModel, open_model
 from kneetune.outputs import OutputFolder
 from kneetune.report.console import say
 from kneetune.runs.migration import upgrade_marks
-from kneetune.search.config.commands import Predict
+from kneetune.search.config.commands import Evaluate, Predict
 from kneetune.trainables.device import keep_freed_memory
 
 
 def run(options: Predict, export: str) -> int:
     model = open_export(export)
-    exams = read_exams(options.data, labels=False)
-    destination = model.destination(Path(options.out).expanduser(), exams)
+    out = Path(options.out).expanduser()
+    drafts = OutputFolder(out.parent if out.suffix.lower() == ".csv" else out, "predict")
+    exams = read_for_model(model, options, partial(read_exams, labels=False), drafts, labels=None)
+    destination = model.destination(out, exams)
     outputs = OutputFolder(destination.folder, "predict")
     upgrade_marks(outputs)
     outputs.claim([*destination.names, destination.unfamiliar])
@@ -32,6 +39,23 @@ def open_export(export: str) -> ExportedModel:
     if model.demo:
         say("DEMO: this export was trained on generated phantoms. Its predictions mean nothing for patients.")
     return model
+
+
+def read_for_model(
+    model: ExportedModel,
+    options: Predict | Evaluate,
+    read: Callable[[str], Exams],
+    outputs: OutputFolder,
+    labels: LabelWishes | None,
+) -> Exams:
+    """Read the new exams. A DICOM export is drafted with the columns that the model was trained on."""
+    known = {plane: geometry for member in model.members.values() for plane, geometry in member.trained_on.items()}
+    contrasts = {plane: geometry.contrasts[0] for plane, geometry in known.items() if geometry.contrasts}
+    wishes = Wishes(model.planes, options.series, contrasts)
+    exams, unreadable = read_or_draft(options.data, read, outputs, wishes, labels)
+    if unreadable:
+        say(f"These files could not be read:{listing(unreadable)}")
+    return exams
 
 
 def list_unfamiliar(lines: list[str], outputs: OutputFolder, name: str) -> None:

@@ -49,6 +49,7 @@ class Stack:
     grid: Grid = field(default_factory=Grid)
     values: list[int] | None = None  # for a mask: the labels that it holds
     uncropped: np.ndarray | None = None  # the whole image, where `voxels` is a region of it
+    contrast: str | None = None  # of a DICOM series, such as pd_fs
 
     @property
     def pixel_size(self) -> np.ndarray:

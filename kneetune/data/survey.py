@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from kneetune.cache import store, verified
 from kneetune.data.exams import Exam, Exams, Source, Stack
+from kneetune.data.formats.contrast import UNKNOWN
 from kneetune.data.marks import mark_of
 from kneetune.data.parallel import in_order
 from kneetune.data.pseudonyms import key_digest, pseudonym
@@ -16,7 +18,7 @@ from kneetune.errors import DamagedFile, UserError, raise_if_any
 from kneetune.files import digest
 from kneetune.strict import Strict
 
-VERSION = 5  # raise it when a reader's output, or what is noted of it, changes
+VERSION = 6  # raise it when a reader's output, or what is noted of it, changes
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Facts:
     blank: bool
     patient: str | None = None  # the pseudonym of a DICOM PatientID
     side: str | None = None
+    contrast: str | None = None
     values: Sequence[int] | None = None  # the labels that a mask holds
     stamp: str | None = None  # of its source, when it was read
     mark: str = ""  # recognises the whole image however it is stored; empty for a blank image, and for a mask
@@ -139,6 +142,7 @@ def _facts(stack: Stack, stamp: str | None) -> Facts:
         blank=not varies and bool(voxels.min() == voxels.max()),
         patient=pseudonym(stack.patient_id) if stack.patient_id else None,
         side=stack.side,
+        contrast=stack.contrast,
         values=stack.values,
         stamp=stamp,
         mark=mark,
@@ -176,6 +180,7 @@ class Geometry(Strict):
     slice_mm: list[float] | None
     orientations: list[str] | None
     needs_side: bool = False  # every knee's side was known, and right ones were mirrored
+    contrasts: list[str] | None = None  # of DICOM series, the commonest first
 
     @classmethod
     def of(cls, stacks: Sequence[Facts]) -> "Geometry":
@@ -187,6 +192,7 @@ class Geometry(Strict):
 
         spacings = [facts.spacing for facts in stacks if facts.spacing]
         sides = {facts.side for facts in stacks}
+        contrasts = Counter(facts.contrast for facts in stacks if facts.contrast)
         return cls(
             slices=span([facts.shape[0] for facts in stacks]),
             size=span([max(facts.shape[1:]) for facts in stacks]),
@@ -194,6 +200,7 @@ class Geometry(Strict):
             slice_mm=span([spacing[0] for spacing in spacings]) if spacings else None,
             orientations=sorted({facts.orientation for facts in stacks if facts.orientation}) or None,
             needs_side="right" in sides and None not in sides,
+            contrasts=[contrast for contrast, _ in contrasts.most_common()] or None,
         )
 
     def differences(self, facts: Facts, tolerance: float = 0.1) -> list[str]:
@@ -211,4 +218,6 @@ class Geometry(Strict):
                 found.append(f"{name} is {value:g}, trained on {least:g} to {most:g}")
         if self.orientations and facts.orientation not in (None, *self.orientations):
             found.append(f"orientation is {facts.orientation}, trained on {', '.join(self.orientations)}")
+        if self.contrasts and UNKNOWN not in self.contrasts and facts.contrast not in (None, UNKNOWN, *self.contrasts):
+            found.append(f"contrast is {facts.contrast}, trained on {', '.join(self.contrasts)}")
         return found

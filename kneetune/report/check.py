@@ -1,26 +1,10 @@
 """What `kneetune check` found."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from kneetune.data.hospital.draft import Draft, protocol_of
 from kneetune.errors import listing
 from kneetune.report.console import console, say, table
-
-
-def show_series(draft: Draft) -> None:
-    """List a DICOM export's protocols, with how many series each has and how many of them the draft took."""
-    found = Counter((protocol_of(series), series.localizer or not series.plane) for series in draft.series)
-    chosen = Counter(
-        protocol_of(series) for knee in draft.knees for plane, series in knee.chosen.items() if plane in draft.planes
-    )
-    rows = []
-    for protocol, set_aside in sorted(found, key=lambda kind: (kind[1], str(kind[0]))):
-        plane, description, echo = protocol
-        use = "set aside" if set_aside else chosen[protocol]
-        rows.append([plane, description, f"{echo:g}" if echo else "-", found[protocol, set_aside], use])
-    console.print(table(["orientation", "description", "echo", "series", "chosen"], rows))
 
 
 def show_check(path: Path, summary: dict[str, Any]) -> None:

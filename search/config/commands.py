@@ -1,20 +1,25 @@
 """The keys of every command but `search`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from kneetune.search.config.schema import DataKeys, Folds, Grades, Resources
 from kneetune.strict import Strict
 
+LabelSheet = Annotated[
+    str | None, Field(description="for a DICOM export: the sheet of labels; null: the one in its folder")
+]
+SeriesTexts = Annotated[
+    dict[str, str], Field(description="for a DICOM export: series.<plane> is text that the description must contain")
+]
+
 
 class Check(DataKeys):
     data: str = Field(description="a data set, or a hospital's DICOM export")
     out: str = Field("runs/check", description="a folder for summary.json, the contact sheet and any draft")
-    labels: str | None = Field(None, description="for a DICOM export: the sheet of labels to join")
-    series: dict[Literal["axial", "coronal", "sagittal"], str] = Field(
-        {}, description="for a DICOM export: series.<plane> is text that the description must contain"
-    )
+    labels: LabelSheet = Field(None)
+    series: SeriesTexts = Field({})
 
 
 class Select(Strict):
@@ -31,14 +36,17 @@ class NoKeys(Strict):
 
 
 class Predict(Strict):
-    data: str = Field(description="the exams; labels are not needed")
+    data: str = Field(description="the exams, or a DICOM export; labels are not needed")
     out: str = Field(description="a .csv file, or a folder for predictions.csv or the masks")
+    series: SeriesTexts = Field({})
 
 
 class Evaluate(Strict):
     data: str = Field(description="labelled exams; those that trained or tuned the model are left out")
     out: str = Field(description="a folder for summary.json and predictions.csv")
     positive_from: Grades = Field({})
+    labels: LabelSheet = Field(None)
+    series: SeriesTexts = Field({})
 
 
 class Train(Strict):

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import pytest
 import SimpleITK as sitk
 from PIL import Image
@@ -16,10 +15,8 @@ from kneetune.data.framing import Framing
 from kneetune.data.mask_reader import Masks
 from kneetune.data.readers import read_exams
 from kneetune.errors import UserError
-from tests.dicoms import STORED, volume, write_series
+from tests.dicoms import volume
 from tests.support import plan_for, search_without_ray, summary_of, write_stack
-
-PATIENTS = 14
 
 
 def check(data, out, *arguments):
@@ -81,79 +78,6 @@ def test_a_workbook_with_a_graded_label(tmp_path, capsys):
         write_stack(tmp_path / f"{number}.npy", 100 + number)
     assert main(["evaluate", str(tmp_path / "run"), f"data={tmp_path}", f"out={tmp_path / 'scored'}"]) == 0
     assert summary_of(tmp_path / "scored")["tasks"]["kl"]["test"]["positives"] == 36
-
-
-@pytest.fixture(scope="module")
-def hospital(tmp_path_factory):
-    """Every patient has both knees in one study, in one flat folder, with a localizer and two sagittal echoes.
-
-    Patient 0 has a repeated coronal series, and patient 1's left coronal series lacks a slice.
-    """
-    root, random = tmp_path_factory.mktemp("hospital"), np.random.default_rng(0)
-    lines = ["Radiology audit", "MRN;Name;Side;ACL tear"]
-    for patient in range(PATIENTS):
-        who = {"PatientID": f"0077{patient:02d}XQ", "PatientName": f"Nemo^{patient}", "PatientBirthDate": "19710203"}
-        who |= {"StudyInstanceUID": f"1.2.{patient + 1}", "StudyDate": "20240102"}
-
-        def add(number, plane, description, patient=patient, who=who, **tags):
-            image = volume(random.integers(999, size=(8, 8, 8), dtype=np.uint16), (2.0, 2.0, 2.0))
-            return write_series(
-                root / "export" / f"study{patient}", image, STORED[plane], prefix=f"{number}-{tags.get('EchoTime')}",
-                SeriesNumber=number, SeriesInstanceUID=f"1.3.{patient + 1}.{number}", SeriesDescription=description,
-                **who, **tags,
-            )  # fmt: skip
-
-        add(1, "axial", "Scout")
-        for start, side in ((10, "L"), (20, "R")):
-            for echo in (12, 48):
-                add(start, "sagittal", "SAG T2 MAP", Laterality=side, EchoTime=echo)
-            files = add(start + 1, "coronal", "COR PD", Laterality=side)
-            if patient == 0:
-                add(start + 2, "coronal", "COR PD", Laterality=side)
-            if (patient, side) == (1, "L"):
-                files[3].unlink()
-            torn = "yes" if (patient + (side == "L")) % 2 else "no"
-            lines.append(f"{who['PatientID']};{who['PatientName']};{'Left' if side == 'L' else 'Right'};{torn}")
-    (root / "labels.csv").write_text("\n".join([*lines, "9999XQ;Nemo^x;Left;no"]))
-    return root
-
-
-def test_a_hospital_export_goes_from_check_to_a_search(hospital, tmp_path, capsys):
-    before = {file: file.stat().st_ctime_ns for file in hospital.rglob("*")}
-    assert check(hospital / "export", tmp_path / "check", f"labels={hospital / 'labels.csv'}") == 0
-    manifest = tmp_path / "check" / "manifest.csv"
-    draft = pd.read_csv(manifest)
-    assert list(draft) == ["id", "patient", "side", "coronal", "sagittal", "acl tear", "note"]
-    assert (len(draft), draft["patient"].nunique(), draft["acl tear"].count()) == (27, PATIENTS, 27)
-    assert draft["note"].str.contains(r"sagittal: chose .*echo 12\) over").all()
-    assert draft["note"].str.contains(r"coronal: chose 'COR PD' \(series \d2").sum() == 2
-    assert "slices missing" in (tmp_path / "check" / "left_out.csv").read_text()
-
-    draft.drop(columns="patient").to_csv(manifest, index=False)  # the headers alone must keep patients together
-    keys = ["trial.augment_p=0.5", "trial.epochs=1", "trial.image_size=16", "trial.crop_mm=12"]
-    assert search_without_ray(manifest, tmp_path / "run", *keys)["split_by"] == "patient"
-    splits = pd.read_csv(tmp_path / "run" / "splits.csv").merge(draft[["id", "patient"]], on="id")
-    assert splits["split"].nunique() == 3
-    assert splits.groupby("patient_y")["split"].nunique().max() == 1
-
-    printed = capsys.readouterr().out
-    assert all(text in printed for text in ("Scout", "set aside", "SAG T2 MAP", "line 31: fits no exam"))
-    written = [printed.encode(), *(file.read_bytes() for file in tmp_path.rglob("*.*") if file.suffix != ".png")]
-    assert not [tag for tag in (b"Nemo", b"007703XQ", b"007703xq", b"19710203") for text in written if tag in text]
-    assert before == {file: file.stat().st_ctime_ns for file in hospital.rglob("*")}
-
-    assert check(hospital / "export", tmp_path / "check", f"labels={hospital / 'labels.csv'}") == 0
-    assert "patient" not in pd.read_csv(manifest)  # the edited draft is kept
-    assert (tmp_path / "check" / "manifest-2.csv").exists()
-
-
-def test_a_label_that_could_belong_to_either_knee_is_not_guessed(hospital, tmp_path):
-    rows = ["007702XQ,,1", "007703XQ,R,1,02/01/2024", "007704XQ,L,1", "007704XQ,L,0", "007705XQ,L,1,2024-02-01"]
-    (tmp_path / "labels.csv").write_text("\n".join(["PatientID,Knee,acl,Date of scan", *rows]))
-    check(hospital / "export", tmp_path / "out", f"labels={tmp_path / 'labels.csv'}")
-    draft = pd.read_csv(tmp_path / "out" / "manifest.csv")
-    assert draft.dropna(subset="acl")["side"].tolist() == ["right"]
-    assert [draft["note"].str.contains(text).sum() for text in ("fits several exams", "fit and disagree")] == [2, 1]
 
 
 def segmented(root, layout, mask_of=lambda mask: mask):

@@ -78,5 +78,5 @@ def _load_folder(folder: Folder, key: str, request: Request) -> Stack:
     if unreadable:  # it may be the first or last slice of this very series
         raise ValueError(unreadable[0])
     if series:
-        return choose_series(series, key).load(request.cut, request.side)
+        return choose_series(folder.series_by_key.get(key, series), key).load(request.cut, request.side)
     return arrays.to_stack(arrays.read_slices(folder.files), request.cut)

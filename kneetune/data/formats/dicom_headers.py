@@ -14,6 +14,7 @@ import numpy as np
 
 from kneetune.data.exams import Side
 from kneetune.data.formats.arrays import check_size
+from kneetune.data.formats.contrast import Contrast, ContrastTags, contrast_of
 from kneetune.data.values import parse_side
 
 SUFFIXES = (".dcm", ".ima")
@@ -62,6 +63,7 @@ class Frame:
     whole: bool  # whether the file is long enough for its pixels
     position: Vector | None
     axes: Vector | None  # the directions of a row and of a column
+    contrast: Contrast
 
 
 def normal_of(axes: Vector) -> np.ndarray:
@@ -136,13 +138,39 @@ class FrameTags:
         """Return a tag at the top of the header; "" if there is none."""
         return str(self.header.get(keyword) or "").strip()
 
+    def codes(self, keyword: str, sequence: str = "") -> tuple[str, ...]:
+        """Return the words of a tag that may hold several, such as ImageType."""
+        return tuple(re.findall(r"\w+", str(self.value(keyword, sequence) or "").upper()))
+
+    def milliseconds(self, keyword: str, sequence: str = "") -> float | None:
+        """Return a time, or None if it is absent or is not one number. No image is refused for that."""
+        try:
+            return float(self.value(keyword, sequence))
+        except (TypeError, ValueError):
+            return None
+
 
 def _frame(tags: FrameTags, path: Path, whole: bool) -> Frame:
     position = tags.vector("ImagePositionPatient", "PlanePositionSequence")
     axes = tags.vector("ImageOrientationPatient", "PlaneOrientationSequence")
     if position and axes and tags.index and not tags.has_own_tags:  # the frames are only said to be evenly spaced
         position = tuple(position + tags.index * _slice_step(tags) * normal_of(axes))
-    return Frame(_interned(_acquisition(tags)), path, tags.index, whole, position, axes)
+    return Frame(_interned(_acquisition(tags)), path, tags.index, whole, position, axes, _contrast(tags))
+
+
+def _contrast(tags: FrameTags) -> Contrast:
+    modifiers = "MRModifierSequence"
+    found = ContrastTags(
+        description=tags.text("SeriesDescription"),
+        image_type=tags.codes("ImageType"),
+        sequence=tags.codes("ScanningSequence"),
+        options=tags.codes("ScanOptions") + tags.codes("SpectrallySelectedSuppression"),
+        declared=tags.text("AcquisitionContrast"),
+        repetition=tags.milliseconds("RepetitionTime", "MRTimingAndRelatedParametersSequence"),
+        echo=tags.milliseconds("EffectiveEchoTime", "MREchoSequence") or tags.milliseconds("EchoTime"),
+        inversion=tags.milliseconds("InversionTimes", modifiers) or tags.milliseconds("InversionTime"),
+    )
+    return contrast_of(found)
 
 
 def _acquisition(tags: FrameTags) -> Acquisition:

@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from kneetune.data.exams import Side, Stack
 from kneetune.data.formats import scans
 from kneetune.data.formats.arrays import check_size
+from kneetune.data.formats.contrast import UNKNOWN, Contrast
 from kneetune.data.formats.dicom_headers import Acquisition, Frame, normal_of
 from kneetune.files import digest
 
@@ -26,8 +27,9 @@ class Series:
 
     acquisition: Acquisition
     frames: Sequence[Frame]
+    contrast: Contrast  # that of its first frame, unless a sheet knows better
 
-    @property
+    @cached_property
     def key(self) -> str:
         """What follows the `#` in a path that names this series among a folder's."""
         about = self.acquisition
@@ -39,9 +41,10 @@ class Series:
         axes = self.frames[0].axes
         if axes is None:
             return None
-        for frame in self.frames:
-            if not (frame.axes and frame.position and np.allclose(frame.axes, axes, atol=0.01)):
-                return None
+        if not all(frame.axes and frame.position for frame in self.frames):
+            return None
+        if not all(np.allclose(other, axes, atol=0.01) for other in {frame.axes or () for frame in self.frames}):
+            return None
         return scans.plane_across(normal_of(axes))
 
     @property
@@ -99,6 +102,7 @@ class Series:
             image.SetOrigin(frames[0].position)
             image.SetDirection(np.column_stack([axes[:3], axes[3:], normal_of(axes)]).ravel().tolist())
             stack = scans.to_stack(image, reslice or self.plane, side or about.side)
+            stack = replace(stack, contrast=self.contrast.name or UNKNOWN)
         return replace(stack, patient_id=about.study.patient or None, spacing=stack.spacing if about.spacing else None)
 
 
@@ -115,7 +119,7 @@ def sort_into_series(frames: Iterable[Frame]) -> list[Series]:
     frames_of: dict[Acquisition, list[Frame]] = defaultdict(list)
     for frame in frames:
         frames_of[frame.acquisition].append(frame)
-    return [Series(acquisition, own) for acquisition, own in frames_of.items()]
+    return [Series(acquisition, own, own[0].contrast) for acquisition, own in frames_of.items()]
 
 
 def choose_series(available: Sequence[Series], key: str) -> Series:

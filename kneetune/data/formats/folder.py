@@ -50,6 +50,14 @@ class Folder:
                 self._dicom = self._read_headers()
         return self._dicom
 
+    @cached_property
+    def series_by_key(self) -> dict[str, list[Series]]:
+        """An index to its DICOM series, since one folder may hold those of thousands of exams."""
+        found: dict[str, list[Series]] = {}
+        for series in self.dicom[0]:
+            found.setdefault(series.key, []).append(series)
+        return found
+
     def _read_headers(self) -> tuple[list[Series], list[str]]:
         frames = []
         unreadable = []

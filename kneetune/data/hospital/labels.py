@@ -4,19 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from dateutil.parser import parse as parse_date
 
-from kneetune.data.columns import is_covariate
-from kneetune.data.hospital.draft import UNKNOWN_SIDE, Knee
-from kneetune.data.sheets import Row, Sheet, read_sheet
-from kneetune.data.values import grades_in, is_missing, parse_number, parse_side, plain_id
-from kneetune.errors import UserError, raise_if_any
-
-# The field of `Study` that each column is compared with, the most exact first. An `id` column may hold any of them.
-TAGS = {"study": "uid", "accession": "accession", "patient": "patient"}
-NARROWING = ("side", "date")  # the columns that tell one patient's exams apart
+from kneetune.data.hospital.knees import UNKNOWN_SIDE, Knee
+from kneetune.data.hospital.label_sheet import NARROWING, TAGS, LabelSheet
+from kneetune.data.sheets import Row, Sheet
+from kneetune.data.values import parse_number, parse_side, plain_id
+from kneetune.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -27,26 +22,16 @@ class Match:
     is_sole: bool  # whether it fits no other knee
 
 
-def join_labels(path: Path, knees: Sequence[Knee]) -> tuple[list[str], list[str]]:
-    """Give each knee the labels of the one row that fits it and no other knee.
+def join_labels(labels: LabelSheet, knees: Sequence[Knee]) -> list[str]:
+    """Give each knee the labels of the one row that fits it and no other knee, exactly as the sheet has them.
 
-    Returns the label columns, and remarks on the rows and columns that were not used.
+    Returns remarks on the rows and columns that were not used.
     """
-    if not path.is_file():
-        raise UserError(f"labels: {path} does not exist")
-    sheet = read_sheet(path, keys=[*TAGS, "id"])
-    raise_if_any(sheet.problems)
-    others = [column for column in sheet.columns if column not in (*TAGS, "id", *NARROWING)]
-    label_columns = [column for column in others if grades_in(sheet.cells(column)) and not is_covariate(column)]
-    if not label_columns:
-        raise UserError(f"{path}: has no column of labels (0/1, no/yes) or grades (0-9)")
-
+    sheet, path = labels.sheet, labels.sheet.path
     key, knees_by_key = _best_key(sheet, knees)
     joined_by = [key, *(column for column in NARROWING if column in sheet.columns)]
     remarks = [f"{path}: rows were joined to exams by their {' and '.join(joined_by)} alone"]
-    for column in others:
-        if column not in label_columns:
-            remarks.append(f"{path}: '{column}' was not copied: {_why_not_copied(sheet, column)}")
+    remarks += [f"{path}: '{column}' was not copied: {reason}" for column, reason in labels.not_copied.items()]
 
     matches: dict[str, list[Match]] = defaultdict(list)  # by the knee's id
     for row in sheet.rows:
@@ -57,15 +42,14 @@ def join_labels(path: Path, knees: Sequence[Knee]) -> tuple[list[str], list[str]
         for knee in fitting:
             matches[knee.id].append(Match(row, is_sole=len(fitting) == 1))
     for knee in knees:
-        _label(knee, matches[knee.id], label_columns)
-    return label_columns, remarks
+        _label(knee, matches[knee.id], labels.copied)
+    return remarks
 
 
 def _label(knee: Knee, matches: list[Match], columns: list[str]) -> None:
     """Copy the labels of the rows that fit a knee, or note why that would be a guess."""
     lines = ", ".join(str(match.row.line) for match in matches)
-    # As text, so that two missing labels are equal.
-    answers = {str([parse_number(match.row.cells[column]) for column in columns]) for match in matches}
+    answers = {tuple(_meaning(match.row.cells[column]) for column in columns) for match in matches}
     if not matches:
         knee.notes.append("labels: no row of the sheet fits")
     elif len(answers) > 1:
@@ -79,6 +63,14 @@ def _label(knee: Knee, matches: list[Match], columns: list[str]) -> None:
         if side and knee.side is None:
             knee.side = side
             knee.notes[knee.notes.index(UNKNOWN_SIDE)] = "side: taken from the sheet, as the headers give none"
+
+
+def _meaning(cell: str) -> str:
+    """Return a text that two cells share if they give the same label, such as `yes` and `1.0`."""
+    try:
+        return str(parse_number(cell))
+    except ValueError:
+        return plain_id(cell)
 
 
 def _best_key(sheet: Sheet, knees: Sequence[Knee]) -> tuple[str, dict[str, list[Knee]]]:
@@ -130,12 +122,3 @@ def _readings(date: str) -> set[str]:
         with suppress(ValueError, OverflowError):
             readings.add(parse_date(date, dayfirst=day_first).strftime("%Y%m%d"))
     return readings
-
-
-def _why_not_copied(sheet: Sheet, column: str) -> str:
-    if is_covariate(column):
-        return "it is a covariate"
-    for row in sheet.rows:
-        if not is_missing(row.cells[column]) and not grades_in([row.cells[column]]):
-            return f"line {row.line} holds no label or grade"
-    return "it is empty"

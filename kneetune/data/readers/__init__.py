@@ -1,9 +1,11 @@
 """There is one reader for each layout of a data set. The layout is recognised from what the path holds."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 from kneetune.data.exams import Exams
+from kneetune.data.hospital.layout import is_export_with_sheets, is_label_sheet
 from kneetune.data.readers import decathlon, manifest, medmnist, mrnet
 from kneetune.data.sheets import SHEETS
 from kneetune.data.targets import LabelKindName
@@ -51,12 +53,27 @@ def read_exams_with_problems(
             return decathlon.read(path)
         if mrnet.recognises(path):
             return mrnet.read(path, labels, positive_from, kinds)
+        if is_export_with_sheets(path):
+            command = shlex.join(["kneetune", "check", f"data={path}"])
+            raise UnknownLayout(f"data: {path} is a DICOM export with no manifest; `{command}` drafts one")
         path = _only_data_file(path)
     if path.suffix.lower() in (*SHEETS, ".txt"):
-        return manifest.read(path, labels, positive_from, kinds)
+        return _read_manifest(path, labels, positive_from, kinds)
     if path.suffix.lower() == ".npz":
         return medmnist.read(path, labels, positive_from, kinds)
     raise UserError(f"data: {path} is not a manifest (.csv, .xlsx), a MedMNIST file (.npz) or a folder")
+
+
+def _read_manifest(
+    path: Path, labels: bool, positive_from: Mapping[str, float], kinds: Mapping[str, LabelKindName]
+) -> Exams:
+    try:
+        return manifest.read(path, labels, positive_from, kinds)
+    except UserError as error:
+        if is_label_sheet(path) and is_export_with_sheets(path.parent):
+            command = shlex.join(["kneetune", "check", f"data={path.parent}", f"labels={path}"])
+            raise UserError(f"{error}. If it holds the labels of a DICOM export, run `{command}`") from error
+        raise
 
 
 def _only_data_file(folder: Path) -> Path:

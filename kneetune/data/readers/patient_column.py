@@ -38,7 +38,7 @@ def find_patient_column(sheet: Sheet, columns: Sequence[str]) -> str | None:
 
 def overlooked_patients(sheet: Sheet, columns: Sequence[str], used: str | None) -> list[str]:
     """Return a problem for each column that may name patients, and joins exams that the `used` one keeps apart."""
-    possible = [column for column in columns if _may_name_patients(column) and _looks_like_ids(sheet, column)]
+    possible = [column for column in columns if may_name_patients(column) and _looks_like_ids(sheet, column)]
     problems = []
     for column in dict.fromkeys([*_candidates(sheet, columns), *possible]):
         lines = _lines_joined_only_by(sheet, column, used)
@@ -65,7 +65,7 @@ def _candidates(sheet: Sheet, columns: Sequence[str]) -> list[str]:
     return found
 
 
-def _may_name_patients(column: str) -> bool:
+def may_name_patients(column: str) -> bool:
     words = " ".join(re.findall(r"[^\W_]+", column))
     if letters_of(column) == "studyid":  # in clinical research, that is a participant's number
         return True
