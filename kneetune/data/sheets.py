@@ -110,8 +110,11 @@ def _text_lines(path: Path) -> list[Line]:
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
-    """Return how many lines this separator cuts into the same number of cells, and that number."""
-    widths = Counter(len(next(csv.reader([line], delimiter=separator))) for line in lines)
+    """Return how many lines belong to rows that this separator cuts into the same number of cells, and that number."""
+    widths: Counter[int] = Counter()
+    reader = csv.reader(lines, delimiter=separator)
+    for cells in reader:  # a quoted cell, such as a report, may run over many lines
+        widths[len(cells)] += reader.line_num - widths.total()
     return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from kneetune.cli.main import main
 from kneetune.data.readers import read_exams
+from tests.challenge import FINDINGS, SERIES, labels_of, series_of, uid_of, write_challenge
 from tests.dicoms import STORED, volume, write_series
 from tests.support import search_without_ray, summary_of
 
@@ -200,3 +201,19 @@ def test_a_doubt_about_the_sheets_is_answered_with_what_to_type(tmp_path, capsys
     assert f"`kneetune check data={root} labels={root / 'second.csv'}`" in capsys.readouterr().err
     assert main(["search", f"data={root}", "dry_run=true", "cluster=none"]) == 2
     assert f"`kneetune check data={root}` drafts one" in capsys.readouterr().err
+
+
+def test_a_challenge_is_drafted_from_its_folder_alone(tmp_path, capsys):
+    numbers = range(21)
+    check(write_challenge(tmp_path / "knees", numbers), tmp_path / "out")
+    draft = pd.read_csv(tmp_path / "out" / "manifest.csv", index_col="id", dtype=str, keep_default_na=False)
+    findings = [finding.lower() for finding in FINDINGS]
+    assert list(draft) == ["patient", "side", *SERIES, *findings, "note"]
+    for number in numbers:
+        row = draft.loc[uid_of(number)]
+        assert row[findings].tolist() == labels_of(number)
+        folders = {column: row[column].split("/")[-2] for column in SERIES if row[column]}
+        assert folders == {column: f"{uid_of(number)}.{SERIES.index(column) + 1}" for column in series_of(number)}
+    printed = capsys.readouterr().out
+    assert "side: unknown for 12 of 21 exams" in printed
+    assert "'report' was not copied: it holds free text" in printed

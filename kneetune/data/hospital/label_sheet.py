@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from kneetune.data.class_names import MAX_NAME
 from kneetune.data.columns import is_covariate
 from kneetune.data.hospital.layout import label_sheets
 from kneetune.data.labels import NoLabels, read_labels
@@ -80,6 +81,8 @@ def _why_not_copied(sheet: Sheet, column: str, asked_for: Collection[str]) -> st
         return "it may name patients"
     if not odd_cells or _holds_classes(column, cells):
         return None
+    if any(len(cell.text) > MAX_NAME for cell in odd_cells):
+        return "it holds free text"
     key = shlex.quote(f"tasks=[{column}]")
     return f"{odd_cells[0].place} holds no label or grade, and the column no clear classes; {key} copies it as it is"
 
