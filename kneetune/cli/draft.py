@@ -10,7 +10,7 @@ from kneetune.data.exams import Exams
 from kneetune.data.hospital.draft import Draft, location, make_draft
 from kneetune.data.hospital.label_sheet import LabelSheet, find_label_sheet, read_label_sheet
 from kneetune.data.hospital.labels import join_labels
-from kneetune.data.hospital.layout import label_sheets
+from kneetune.data.hospital.layout import label_sheets, sheets_in
 from kneetune.data.hospital.series_columns import Wishes
 from kneetune.data.readers import UnknownLayout
 from kneetune.errors import UserError, listing
@@ -79,8 +79,9 @@ def _label_sheet(root: Path, labels: LabelWishes) -> LabelSheet | None:
 def _how_to_add_labels(root: Path) -> str:
     nearby = [shlex.quote(f"labels={sheet}") for sheet in label_sheets(root.parent)]
     predict = shlex.join(["kneetune", "predict", "EXPORT", f"data={root}", "out=FOLDER"])
+    searched = " or ".join(sheet.name for sheet in sheets_in(root)) or "the folder"
     return (
-        f"labels: none were found. To join some, add {' or '.join(nearby) or 'labels=SHEET'}. "
+        f"labels: none were found in {searched}. To join some, add {' or '.join(nearby) or 'labels=SHEET'}. "
         f"To predict, run `{predict}`, which drafts the columns that the model needs"
     )
 

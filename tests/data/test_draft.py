@@ -89,9 +89,9 @@ def test_a_label_that_could_belong_to_either_knee_is_not_guessed(hospital, tmp_p
     assert [draft["note"].str.contains(text).sum() for text in ("fits several exams", "fit and disagree")] == [2, 1]
 
 
-def export_of(root, studies):
+def export_of(root, studies, seed=0):
     """Each study is a list of descriptions that start with their plane. A series' folder is named after its own."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for number, descriptions in enumerate(studies):
         for description in descriptions:
             image = volume(random.integers(999, size=(2, 2, 2), dtype=np.uint16))
@@ -217,3 +217,19 @@ def test_a_challenge_is_drafted_from_its_folder_alone(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "side: unknown for 12 of 21 exams" in printed
     assert "'report' was not copied: it holds free text" in printed
+
+
+def test_new_exams_get_the_contrast_that_a_plain_column_was_trained_on(tmp_path, capsys):
+    both = ["sagittal T1", "sagittal PD FS"]
+    old = export_of(tmp_path / "old", [both] * 16)
+    (old / "labels.csv").write_text("PatientID,acl\n" + "".join(f"P{number},{number % 2}\n" for number in range(16)))
+    assert check(old, tmp_path / "check", "series.sagittal=T1") == 0
+    keys = ["trial.augment_p=0", "trial.epochs=1", "trial.image_size=16"]
+    search_without_ray(tmp_path / "check" / "manifest.csv", tmp_path / "run", *keys)
+
+    new = export_of(tmp_path / "new", [both, [*both, "axial PD"], ["sagittal PD FS"]], seed=1)
+    assert main(["predict", str(tmp_path / "run"), f"data={new}", f"out={tmp_path / 'out' / 'new.csv'}"]) == 0
+    draft = pd.read_csv(tmp_path / "out" / "manifest.csv")
+    assert [path.split("/")[-2] for path in sorted(draft["sagittal"])] == [both[0], both[0], both[1]]
+    assert pd.read_csv(tmp_path / "out" / "new.csv")["id"].tolist() == draft["id"].tolist()
+    assert "sagittal: contrast is pd_fs, trained on t1" in capsys.readouterr().out

@@ -5,8 +5,9 @@ import threading
 from functools import cached_property
 from pathlib import Path
 
-from kneetune.data.formats.dicom_headers import read_frames
+from kneetune.data.formats.dicom_headers import Frame, read_frames
 from kneetune.data.formats.dicom_series import Series, sort_into_series
+from kneetune.data.parallel import in_order
 from kneetune.files import digest
 
 MAX_FILES = 2_000_000
@@ -19,10 +20,14 @@ def file_stamp(path: Path) -> tuple[str, int, int, int]:
 
 
 class Folder:
-    """A folder of slices or DICOM series. Several threads may use it at once."""
+    """A folder of slices or DICOM series. Several threads may use it at once.
 
-    def __init__(self, path: Path) -> None:
+    One that has a `title` is expected to be large: its headers are read in threads, under a progress bar.
+    """
+
+    def __init__(self, path: Path, title: str = "") -> None:
         self.path = path
+        self.title = title
         self._lock = threading.Lock()
         self._dicom: tuple[list[Series], list[str]] | None = None
 
@@ -59,11 +64,19 @@ class Folder:
         return found
 
     def _read_headers(self) -> tuple[list[Series], list[str]]:
-        frames = []
+        outcomes = in_order(self._read, self.files, self.title) if self.title else map(self._read, self.files)
+        frames: list[Frame] = []
         unreadable = []
-        for file in self.files:
-            try:
-                frames += read_frames(file)
-            except (ValueError, OSError) as error:
-                unreadable.append(f"{file.relative_to(self.path)}: {error}")
+        for outcome in outcomes:
+            if isinstance(outcome, str):
+                unreadable.append(outcome)
+            else:
+                frames += outcome
         return sort_into_series(frames), unreadable
+
+    def _read(self, file: Path) -> list[Frame] | str:
+        """Return a file's frames, or what is wrong with it."""
+        try:
+            return read_frames(file)
+        except (ValueError, OSError) as error:
+            return f"{file.relative_to(self.path)}: {error}"

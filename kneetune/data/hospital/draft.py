@@ -29,7 +29,7 @@ class Draft:
 def make_draft(root: Path, wishes: Wishes) -> Draft:
     """Draft the export at `root`."""
     try:
-        all_series, unreadable = Folder(root).dicom
+        all_series, unreadable = Folder(root, "Reading headers").dicom
     except ValueError as error:
         raise UserError(f"data: {root} {error}") from error
     if not all_series:
@@ -39,6 +39,11 @@ def make_draft(root: Path, wishes: Wishes) -> Draft:
         all_series = with_contrasts_from(sheet, all_series)
 
     knees = sort_into_knees([series for series in all_series if series.plane and not series.localizer])
+    if not knees:
+        raise UserError(
+            f"data: {root} holds only localizers and images that lie in no one plane, such as radiographs. "
+            "List those in a manifest; see docs/data.md"
+        )
     columns = series_columns(knees, wishes)
     chooser = Chooser(knees, columns)
     for knee in knees:

@@ -1,6 +1,5 @@
 """Recognise a DICOM export that comes with its sheets, such as `train.csv`, `train_series.csv` and `train_series/`."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from kneetune.data.columns import letters_of, standard_name
@@ -15,7 +14,7 @@ STUDY_KEYS = {"study", "accession", "patient"}  # the standard names of the colu
 def is_export_with_sheets(folder: Path) -> bool:
     """Tell whether a folder holds DICOM files and sheets about their studies, and no manifest."""
     headers = []
-    for sheet in _sheets_in(folder):
+    for sheet in sheets_in(folder):
         headers.append(_header(sheet))
         if "id" in headers[-1]:
             return False
@@ -30,17 +29,18 @@ def is_label_sheet(path: Path) -> bool:
 
 def label_sheets(root: Path) -> list[Path]:
     """Return the sheets at the top of an export that may hold its labels."""
-    return [sheet for sheet in _sheets_in(root) if is_label_sheet(sheet)]
+    return [sheet for sheet in sheets_in(root) if is_label_sheet(sheet)]
 
 
 def series_sheets(root: Path) -> list[Path]:
     """Return the sheets that describe an export's series: those at its top, and one beside it that has its name."""
-    beside = [sheet for sheet in _sheets_in(root.parent) if sheet.stem == root.name]
-    headers = {sheet: set(map(letters_of, _header(sheet))) for sheet in [*_sheets_in(root), *beside]}
+    beside = [sheet for sheet in sheets_in(root.parent) if sheet.stem == root.name]
+    headers = {sheet: set(map(letters_of, _header(sheet))) for sheet in [*sheets_in(root), *beside]}
     return [sheet for sheet, header in headers.items() if SERIES_KEY in header and header & set(SERIES_FACTS)]
 
 
-def _sheets_in(folder: Path) -> Iterable[Path]:
+def sheets_in(folder: Path) -> list[Path]:
+    """Return the sheets at the top of a folder."""
     visible = folder.glob("[!.~]*")  # Excel's lock files start with a tilde
     return sorted(file for file in visible if file.suffix.lower() in SHEETS and file.is_file())
 

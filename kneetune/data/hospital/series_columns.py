@@ -50,7 +50,8 @@ def series_columns(knees: Sequence[Knee], wishes: Wishes) -> list[SeriesColumn]:
 
 
 def _usual_names(knees: Sequence[Knee], texts: Mapping[str, str]) -> list[str]:
-    common = [plane for plane in PLANES if _is_most(sum(map(bool, _contrasts(knees, plane))), knees)]
+    having = {plane: sum(map(bool, _contrasts(knees, plane))) for plane in PLANES}  # the number of knees
+    common = [plane for plane in PLANES if _is_most(having[plane], knees)]
     names = []
     for plane in PLANES:
         given = [name for name in texts if SeriesColumn(name).plane == plane]
@@ -59,7 +60,7 @@ def _usual_names(knees: Sequence[Knee], texts: Mapping[str, str]) -> list[str]:
             names += sorted(given)
         elif len(usual) > 1:
             names += sorted(f"{plane}_{contrast.name}" for contrast in usual)
-        elif plane in common or not common:
+        elif plane in common or (having[plane] and not common):
             names.append(plane)
     return names
 

@@ -78,7 +78,10 @@ def _known(values: dict[str, float]) -> dict[str, float]:
 def _image_columns(sheet: Sheet) -> list[str]:
     columns = [column for column in sheet.columns if column not in RESERVED and _holds_images(sheet, column)]
     if not columns:
-        raise UserError(f"{sheet.path}: no column holds paths of images ({', '.join(SUFFIXES)}) or of folders")
+        raise UserError(
+            f"{sheet.path}: no column holds paths of images ({', '.join(SUFFIXES)}) or of folders. "
+            "For the labels of a DICOM export, `kneetune check data=FOLDER labels=SHEET` drafts a manifest"
+        )
     named_planes = set(columns) & set(PLANES)
     if VOLUME in columns and named_planes:
         raise UserError(f"{sheet.path}: 'volume' is cut into all three planes, so drop it or '{min(named_planes)}'")
