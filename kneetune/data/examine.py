@@ -9,7 +9,7 @@ import numpy as np
 from kneetune.data.exams import PLANES, Exams
 from kneetune.data.groups import find_groups, split_conflicts
 from kneetune.data.splits import TEST, TRAIN, SplitRule, Splits, check_classes, make_splits
-from kneetune.data.survey import MISSING, UNREADABLE, Survey, inspect_images
+from kneetune.data.survey import MISSING, UNREADABLE, Survey, having_planes, inspect_images
 from kneetune.errors import UserError
 
 
@@ -34,7 +34,7 @@ def examine(exams: Exams, tasks: Sequence[str], planes: Sequence[str], rule: Spl
         return Findings(found, None, [*problems, str(error)])
     needs_test = rule.wants_test and not splits.kept_from_test
     problems += blank_planes(exams, found, splits)
-    problems += check_classes(exams, tasks, splits, needs_test)
+    problems += check_classes(exams, tasks, splits, needs_test, having_planes(found))
     return Findings(found, splits, problems)
 
 

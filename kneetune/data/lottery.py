@@ -6,13 +6,17 @@ between 0.2 and 0.3. However many are then drawn, every stratum gives the same s
 
 When a group joins or leaves a stratum, the others there shift by less than one slot each, so at most one other group
 is newly drawn. Changing an exam is leaving one stratum and joining another, and draws at most two.
+
+Where labels are soft, `preference` has a say in the draw as well.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from kneetune.data.preference import draw_hard_first
+from kneetune.data.soft import hardened, is_soft
 from kneetune.files import digest
 
 UNLABELLED = -1
@@ -22,35 +26,53 @@ LARGE_GROUP = 4  # groups of this many exams or more count as one size
 class Lottery:
     """Draws from the groups of one data set. Its methods take and return a boolean for each exam.
 
-    `strata` is (exams, columns) of labels and grades, and `labels` is (exams, tasks) for the chosen tasks.
+    `strata` is (exams, columns) of labels and grades. Each of `needs` is (exams, classes), and tells which exams are
+    of the classes that a draw and its remainder should both hold. Where they conflict, the last one wins.
     """
 
-    def __init__(self, groups: np.ndarray, names: Mapping[int, str], strata: np.ndarray, labels: np.ndarray) -> None:
+    def __init__(
+        self, groups: np.ndarray, names: Mapping[int, str], strata: np.ndarray, needs: Sequence[np.ndarray]
+    ) -> None:
         numbers, self.group_of_exam = np.unique(groups, return_inverse=True)
         self.names = [names[number] for number in numbers.tolist()]
-        self.stratum = self._strata_of_groups(strata)
-        is_binary = ~(strata > 1).any(axis=0)
+        self.is_soft = is_soft(strata)
+        self.is_labelled = ~np.isnan(strata)
+        self.labels = hardened(strata)
+        self.stratum = self._strata_of_groups(np.column_stack([self.labels, self.is_soft.any(axis=1)]))
+        binary = self.labels[:, ~(strata > 1).any(axis=0)]
         # The sheet's labels come first, so that the chosen tasks have a say only where they would lack a class.
-        self.class_tables = [self._classes_held(strata[:, is_binary]), self._classes_held(labels)]
+        tables = [np.hstack([binary == 0, binary == 1]), *needs]
+        self.class_tables = [np.minimum(self._by_group(table), 1) for table in tables]
 
     def count(self, among: np.ndarray) -> int:
         """Return the number of groups that these exams belong to."""
         return len(np.unique(self.group_of_exam[among]))
 
     def draw(
-        self, among: np.ndarray, count: int, *, name: str, keep: int, barred: np.ndarray | None = None
+        self,
+        among: np.ndarray,
+        count: int,
+        *,
+        name: str,
+        keep: int,
+        barred: np.ndarray | None = None,
+        hard_share: float = 0,
     ) -> np.ndarray:
         """Draw `count` groups from `among`, and none that is `barred`. Draws of different names are independent.
 
-        Where it can, the draw holds every class, and leaves `keep` groups of every class behind.
+        Where it can, the draw holds every class, and leaves `keep` groups of every class behind. Where labels are
+        soft, it takes up to `hard_share` of the exams with hard ones, and by default no more than of the others.
         """
         pool = np.unique(self.group_of_exam[among])
         eligible = pool if barred is None else np.setdiff1d(pool, self.group_of_exam[barred])
         tickets = np.array([int(digest(name, self.names[group]), 16) / 16**16 for group in eligible])
         places = _held_to_slots(tickets, self.stratum[eligible])
         queue = np.lexsort((tickets, places))
-        eligible, tickets = eligible[queue], tickets[queue]
+        eligible, tickets, places = eligible[queue], tickets[queue], places[queue]
         drawn = np.arange(len(eligible)) < count
+        if self.is_soft[among].any() and drawn.any():
+            counts, hard_counts = self._label_counts(among)
+            drawn = draw_hard_first(places, counts[eligible], hard_counts[eligible], count, hard_share)
         for classes in self.class_tables:
             _supply_classes(drawn, tickets, classes[eligible], classes[pool].sum(axis=0), keep)
         return among & np.isin(self.group_of_exam, eligible[drawn])
@@ -66,11 +88,24 @@ class Lottery:
             traits += [ascending[last], ascending[second_last]]
         return np.unique(np.column_stack(traits), axis=0, return_inverse=True)[1].reshape(-1)
 
-    def _classes_held(self, labels: np.ndarray) -> np.ndarray:
-        """Return (groups, 2 * tasks): whether a group has a negative exam of each task, and a positive one."""
-        held = np.zeros((len(self.names), 2 * labels.shape[1]), dtype=int)
-        np.maximum.at(held, self.group_of_exam, np.hstack([labels == 0, labels == 1]))
-        return held
+    def _label_counts(self, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Count each group's exams, and those with each label of each column. Then count its hard exams likewise.
+
+        An exam is hard if it has a label in a column that is soft for others, and has no soft label itself.
+        """
+        flags = [among]
+        for column in self.labels.T:
+            flags += [among & (column == value) for value in np.unique(column[among & ~np.isnan(column)])]
+        table = np.column_stack(flags)
+        soft_columns = self.is_soft[among].any(axis=0)
+        is_hard = self.is_labelled[:, soft_columns].any(axis=1) & ~self.is_soft.any(axis=1)
+        return self._by_group(table), self._by_group(table & is_hard[:, None])
+
+    def _by_group(self, flags: np.ndarray) -> np.ndarray:
+        """Turn (exams, columns) of flags into (groups, columns) of their counts."""
+        counts = np.zeros((len(self.names), flags.shape[1]), dtype=int)
+        np.add.at(counts, self.group_of_exam, flags.astype(int))
+        return counts
 
 
 def _held_to_slots(tickets: np.ndarray, stratum: np.ndarray) -> np.ndarray:

@@ -1,19 +1,21 @@
 """Each exam goes to the train, tuning or test split, or to a fold: as the data declares, or else by the lottery."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from kneetune.data.coverage import Coverage
 from kneetune.data.exams import Exams
 from kneetune.data.groups import exams_with_marks, group_names
 from kneetune.data.lottery import Lottery
-from kneetune.data.survey import Survey
+from kneetune.data.survey import Survey, having_planes
 from kneetune.errors import UserError
 
 TRAIN, TEST = -1, -2  # the `fold` of the exams that are never held out for tuning
-MIN_RARER_CLASS = 30  # a cut tuning split with fewer is too noisy to choose by
 DEFAULT_FOLDS = 5
+KEPT_FROM_TEST = 2  # groups of each class: one to train on, and one to tune by
 
 
 @dataclass(frozen=True)
@@ -58,23 +60,25 @@ def make_splits(exams: Exams, found: Survey, groups: np.ndarray, tasks: Sequence
     declared = _declared_splits(exams, groups, rule)
     if "train" not in declared:
         raise UserError(f"{exams.path}: has no training exams")
-    labels = exams.labels(tasks)
-    lottery = Lottery(groups, group_names(exams, found, groups), exams.strata(), labels)
+    coverage = Coverage(exams, tasks, having_planes(found))
+    lottery = Lottery(groups, group_names(exams, found, groups), exams.strata(tasks), coverage.needs())
 
-    in_test = _test_split(lottery, declared, rule)
+    too_rare = coverage.too_rare(groups, declared == "train", KEPT_FROM_TEST)
+    in_test = _test_split(lottery, declared, rule, barred=too_rare)
     seen = exams_with_marks(found, groups, rule.seen)
     kept_from_test = int((in_test & seen).sum())
     if kept_from_test:
-        in_test = _test_split(lottery, declared, rule, barred=seen)
-        if not _rarer_class(labels[in_test]).all():
+        in_test = _test_split(lottery, declared, rule, barred=too_rare | seen)
+        if not all(coverage.varies(task, in_test) for task in tasks):
             in_test[:] = False
 
     in_tuning = declared == "tuning"
     folds = rule.folds
     if "tuning" not in declared:
         count = _rounded(rule.tuning * lottery.count(~in_test))
-        in_tuning = lottery.draw(~in_test, count, name="fold 0", keep=1)
-        if folds is None and (_rarer_class(labels[in_tuning]) < MIN_RARER_CLASS).any():
+        too_rare = coverage.too_rare(groups, ~in_test, keep=1)
+        in_tuning = lottery.draw(~in_test, count, name="fold 0", keep=1, barred=too_rare, hard_share=1)
+        if folds is None and not coverage.is_steady(in_tuning):
             folds = DEFAULT_FOLDS
 
     fold = np.select([in_test, in_tuning], [TEST, 0], TRAIN)
@@ -95,18 +99,18 @@ def _declared_splits(exams: Exams, groups: np.ndarray, rule: SplitRule) -> np.nd
     return declared
 
 
-def _test_split(
-    lottery: Lottery, declared: np.ndarray, rule: SplitRule, barred: np.ndarray | None = None
-) -> np.ndarray:
+def _test_split(lottery: Lottery, declared: np.ndarray, rule: SplitRule, barred: np.ndarray) -> np.ndarray:
     """Tell for each exam whether it is a test exam."""
     if "test" in declared or not rule.wants_test:
-        in_test: np.ndarray = declared == "test"
-        return in_test if barred is None else in_test & ~barred
+        in_test: np.ndarray = (declared == "test") & ~barred
+        return in_test
     in_train = declared == "train"
     wanted = _rounded(rule.test * len(lottery.names))
     count = min(wanted, lottery.count(in_train) // 2)
-    # Two groups of each class stay behind: one to train on, and one to tune by.
-    return lottery.draw(in_train, count, name="test", keep=2, barred=barred)
+    # The exams with hard labels are shared with a tuning split that is still to be cut, by the sizes of the two.
+    tuning = 0 if "tuning" in declared else rule.tuning * (1 - rule.test)
+    hard_share = rule.test / (rule.test + tuning)
+    return lottery.draw(in_train, count, name="test", keep=KEPT_FROM_TEST, barred=barred, hard_share=hard_share)
 
 
 def _deal_folds(lottery: Lottery, among: np.ndarray, folds: int) -> np.ndarray:
@@ -125,11 +129,6 @@ def _deal_folds(lottery: Lottery, among: np.ndarray, folds: int) -> np.ndarray:
 def _rounded(count: float) -> int:
     """Round halves up. Python's `round` goes to the even number."""
     return int(count + 0.5)
-
-
-def _rarer_class(labels: np.ndarray) -> np.ndarray:
-    """Count, for each task of (exams, tasks), the exams of the class that has fewer."""
-    return np.minimum((labels == 0).sum(axis=0), (labels == 1).sum(axis=0))
 
 
 def keeps_to(saved: Splits, exams: Exams, groups: np.ndarray, rule: SplitRule) -> str | None:
@@ -169,8 +168,14 @@ def _place(splits: Splits, row: int) -> str:
     return str(splits.names[row])
 
 
-def check_classes(exams: Exams, tasks: Sequence[str], splits: Splits, needs_test: bool) -> list[str]:
-    """Return a problem for each task and split that lacks positive or negative exams."""
+def check_classes(
+    exams: Exams, tasks: Sequence[str], splits: Splits, needs_test: bool, having: Mapping[str, np.ndarray] = {}
+) -> list[str]:
+    """Return a problem for each task that a split, or a plane's exams in it, cannot teach or score.
+
+    `having` tells, by plane, which exams have it.
+    """
+    coverage = Coverage(exams, tasks, having)
     fold = splits.fold
     parts = {"the tuning split": fold >= 0}
     if needs_test or TEST in fold:
@@ -180,11 +185,30 @@ def check_classes(exams: Exams, tasks: Sequence[str], splits: Splits, needs_test
         parts[name] = (fold != number) & (fold != TEST)
 
     problems = []
-    for task, labels in zip(tasks, exams.labels(tasks).T, strict=True):
+    for task in tasks:
         for name, rows in parts.items():
-            positives = (labels[rows] == 1).sum()
-            negatives = (labels[rows] == 0).sum()
-            if not (positives and negatives):
-                counts = f"{positives} positive and {negatives} negative exams"
-                problems.append(f"{exams.path}: for '{task}', {name} has {counts}; it needs both")
-    return problems
+            if not coverage.varies(task, rows):
+                problems.append(f"for '{task}', {name} has {coverage.describe(task, rows)}")
+        unlearnt = np.flatnonzero(coverage.counts(task, fold != TEST) == 0).tolist()
+        if coverage.varies(task, fold != TEST):  # or else that is the problem, and has been named
+            for place in unlearnt:
+                problems.append(f"for '{task}', no exam outside the test split has {coverage.name(task, place)}")
+
+    parts.pop("the test split", None)
+    for plane in coverage.with_gaps:
+        lack = _lack_of_plane(coverage, plane, parts)
+        if lack:
+            others = shlex.quote(f"planes=[{','.join(other for other in having if other != plane)}]")
+            remedy = f"Leave that plane out, as in {others}" if len(having) > 1 else "Choose another, with planes="
+            problems.append(f"too few exams have the plane '{plane}': {lack}. {remedy}")
+    return [f"{exams.path}: {problem}" for problem in problems]
+
+
+def _lack_of_plane(coverage: Coverage, plane: str, parts: Mapping[str, np.ndarray]) -> str | None:
+    """Name a task that varies in one of these parts of the data, but not among its exams that have the plane."""
+    for task in coverage.targets:
+        for name, rows in parts.items():
+            with_plane = rows & coverage.with_gaps[plane]
+            if coverage.varies(task, rows) and not coverage.varies(task, with_plane):
+                return f"among them, for '{task}', {name} has {coverage.describe(task, with_plane)}"
+    return None

@@ -69,6 +69,11 @@ def inspect_images(exams: Exams, planes: Sequence[str]) -> tuple[Survey, list[st
     return found, list(dict.fromkeys(problems))  # the three planes of a volume share their problem
 
 
+def having_planes(found: Survey) -> dict[str, np.ndarray]:
+    """Tell, for each plane of a survey, which exams have it."""
+    return {plane: np.array([facts is not MISSING for facts in stacks]) for plane, stacks in found.items()}
+
+
 def stamp_of(source: Source) -> str | None:
     """Return a text that changes whenever the source's stack may have; None if that cannot be told."""
     if source.stamp is None:
