@@ -2,21 +2,18 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from kneetune.cli.draft import LEFT_OUT, LabelWishes, read_or_draft
 from kneetune.cli.out import refuse_run_folder
-from kneetune.data.examine import Findings, examine
+from kneetune.data.census import census
+from kneetune.data.examine import examine
 from kneetune.data.exams import Exams
-from kneetune.data.groups import patients
 from kneetune.data.hospital.series_columns import Wishes
 from kneetune.data.mask_reader import Masks
 from kneetune.data.readers import read_exams_with_problems
-from kneetune.data.survey import MISSING, UNREADABLE, Geometry
 from kneetune.errors import UserError, listing
 from kneetune.outputs import OutputFolder, json_text, yaml_text
 from kneetune.report.check import show_check
@@ -53,8 +50,10 @@ def run(options: Check) -> int:
     found = examine(exams, tasks, planes, split_rule(options))
     masks = Masks(exams, planes, options.mask_axes, options.mask_values)
     problems += [*found.problems, *masks.problems()]
+    if not tasks and any(exam.mask for exam in exams.rows):  # they can only serve a segmenter, which allows no gaps
+        problems += replace(exams, rows=[exam for exam in exams.rows if exam.mask]).lacking_images(planes)
 
-    summary = _summary(exams, tasks, found) | {"problems": problems}
+    summary = {"version": VERSION, **census(exams, tasks, found), "problems": problems}
     outputs.write(ABOUT, yaml_text({"version": VERSION, "data": str(exams.path)}, "What was checked."))
     outputs.write(SUMMARY, json_text(summary))
     show_check(exams.path, summary)
@@ -71,7 +70,7 @@ def run(options: Check) -> int:
         return 1
     say("\nNo problems.")
     if tasks or summary["masks"]:
-        say(f"Next: {_search_command('augmentation' if tasks else 'segmentation', exams, options)}")
+        say(f"Next: {_search_command(_fitting_space(exams, tasks, planes), exams, options)}")
     return 0
 
 
@@ -84,50 +83,15 @@ def _read(options: Check, outputs: OutputFolder) -> tuple[Exams, list[str]]:
     return read_or_draft(options.data, read, outputs, Wishes(planes, options.series), labels)
 
 
+def _fitting_space(exams: Exams, tasks: Sequence[str], planes: Sequence[str]) -> str:
+    """Name a space to start with. The default one follows a paper whose exams are complete, with labels of 0 and 1."""
+    if not tasks:
+        return "segmentation"
+    is_like_the_papers = all(map(exams.is_plain, tasks)) and not exams.lacking_images(planes)
+    return "augmentation" if is_like_the_papers else "joint"
+
+
 def _search_command(space: str, exams: Exams, options: Check) -> str:
     given = flatten(options.model_dump(include=set(DataKeys.model_fields), exclude_defaults=True))
     keys = {"space": space, "data": exams.path, **given}
     return shlex.join(["kneetune", "search", *(assignments({key: value}) for key, value in keys.items())])
-
-
-def _summary(exams: Exams, tasks: Sequence[str], found: Findings) -> dict[str, Any]:
-    labels, patient_names = exams.labels(tasks), patients(exams, found.survey)
-
-    def counts(rows: np.ndarray) -> dict[str, Any]:
-        def by_task(flags: np.ndarray) -> dict[str, int]:
-            return dict(zip(tasks, flags.sum(axis=0).tolist(), strict=True))
-
-        return {
-            "exams": len(rows),
-            "patients": len({patient_names[row][0] for row in rows if patient_names[row]}) or None,
-            "positives": by_task(labels[rows] == 1),
-            "negatives": by_task(labels[rows] == 0),
-            "unlabelled": by_task(np.isnan(labels[rows])),
-        }
-
-    # Where the splits could not be cut, the declared ones are counted.
-    splits = found.splits.names if found.splits else np.array([exam.split or "train" for exam in exams.rows])
-    present = [name for name in ("train", "tuning", "test") if name in splits]
-    blank, geometry = [], {}
-    for plane, stacks in found.survey.items():
-        readable = {
-            exam_id: facts
-            for exam_id, facts in zip(exams.ids, stacks, strict=True)
-            if facts not in (UNREADABLE, MISSING)
-        }
-        blank += [f"{exam_id}, {plane}" for exam_id, facts in readable.items() if facts.blank]
-        if readable:
-            geometry[plane] = Geometry.of(list(readable.values())).model_dump()
-    return {
-        "version": VERSION,
-        "demo": exams.demo,
-        **counts(np.arange(len(exams))),
-        "patient_column": exams.patient_column,
-        "planes": list(found.survey),
-        "ignored_columns": sorted({*exams.not_tasks, *exams.covariates} - {"side", *tasks}),
-        "blank": blank,
-        "masks": sum(exam.mask is not None for exam in exams.rows),
-        "folds": found.splits.folds if found.splits else None,
-        "splits": {name: counts(np.flatnonzero(splits == name)) for name in present},
-        "geometry": geometry,
-    }

@@ -93,7 +93,8 @@ class Lottery:
 
         An exam is hard if it has a label in a column that is soft for others, and has no soft label itself.
         """
-        flags = [among]
+        # Reports give exact 0s to healthy knees, so those must keep their share as well as each label.
+        flags = [among, among & ~(self.labels > 0).any(axis=1)]
         for column in self.labels.T:
             flags += [among & (column == value) for value in np.unique(column[among & ~np.isnan(column)])]
         table = np.column_stack(flags)

@@ -20,20 +20,31 @@ def show_check(path: Path, summary: dict[str, Any]) -> None:
     planes = []
     for plane, geometry in summary["geometry"].items():
         spans = [_span(geometry[key]) for key in ("slices", "size", "pixel_mm", "slice_mm")]
-        planes.append([plane, *spans, ", ".join(geometry["orientations"] or ["-"])])
-    console.print(table(["plane", "slices", "pixels", "pixel mm", "slice mm", "orientation"], planes))
+        planes.append([plane, summary["having"][plane], *spans, ", ".join(geometry["orientations"] or ["-"])])
+    console.print(table(["plane", "exams", "slices", "pixels", "pixel mm", "slice mm", "orientation"], planes))
 
-    tasks, folds = list(summary["positives"]), summary["folds"] or 1
-    splits = []
-    for split, own in summary["splits"].items():
-        name = f"{folds} folds" if split == "tuning" and folds > 1 else split
-        splits.append([name, own["exams"], own["patients"] or "-", *(_balance(own, task) for task in tasks)])
-    console.print(table(["split", "exams", "patients", *tasks], splits))
+    folds = summary["folds"] or 1
+    splits = {
+        f"{folds} folds" if name == "tuning" and folds > 1 else name: own for name, own in summary["splits"].items()
+    }
+    sizes = [[name, own["exams"], own["patients"] or "-"] for name, own in splits.items()]
+    console.print(table(["split", "exams", "patients"], sizes))
+    tasks = [[task, kind, *(_balance(own, task) for own in splits.values())] for task, kind in summary["kinds"].items()]
+    if tasks:
+        console.print(table(["task", "kind", *splits], tasks))
 
+    if any(summary["soft"].values()):
+        say("A soft label counts as positive above 0.5, as negative below it, and as neither at 0.5.")
     if summary["patient_column"]:
         say(f"Patients are told apart by the column '{summary['patient_column']}'.")
     if summary["ignored_columns"]:
         say(f"Columns that are not labels: {', '.join(summary['ignored_columns'])}")
+    if summary["other_tasks"]:
+        say(f"Columns that tasks= can name as well: {', '.join(summary['other_tasks'])}")
+    if summary["without_planes"]:
+        say(f"Exams that have none of these planes, and are neither trained on nor scored: {summary['without_planes']}")
+    for sentence in [*summary["notes"], *summary["gaps"]]:
+        say(sentence)
     if summary["blank"]:
         say(f"These images are blank, and would be trained on as they are:{listing(summary['blank'])}")
 
@@ -44,6 +55,14 @@ def _span(ends: list[float] | None) -> str:
 
 
 def _balance(counts: dict[str, Any], task: str) -> str:
-    positives, unlabelled = counts["positives"][task], counts["unlabelled"][task]
-    text = f"{positives} of {positives + counts['negatives'][task]} positive"
-    return f"{text}, {unlabelled} unlabelled" if unlabelled else text
+    """Write one split's labels of one task: a line for each grade or class, or one for a binary task."""
+    if task in counts["values"]:
+        lines = [f"{name}: {count}" for name, count in counts["values"][task].items()]
+    else:
+        positives = counts["positives"][task]
+        lines = [f"{positives} of {positives + counts['negatives'][task]} positive"]
+    if counts["soft"][task]:
+        lines.append(f"{counts['hard'][task]} hard, {counts['soft'][task]} soft")
+    if counts["unlabelled"][task]:
+        lines.append(f"{counts['unlabelled'][task]} unlabelled")
+    return "\n".join(lines)

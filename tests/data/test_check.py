@@ -55,7 +55,7 @@ def test_every_problem_is_listed_in_one_pass_and_a_search_finds_the_same(tmp_pat
         assert cause in str(caught.value)
 
 
-def test_a_workbook_with_a_graded_label(tmp_path, capsys):
+def test_a_workbook_with_a_graded_label(tmp_path):
     book = openpyxl.Workbook()
     for row in [["Knees"], [], ["ID", "Axial", "KL", "Age", "Tear"]]:
         book.active.append(row)
@@ -63,8 +63,8 @@ def test_a_workbook_with_a_graded_label(tmp_path, capsys):
         write_stack(tmp_path / f"{number}.npy", number)
         book.active.append([number, f"{number}.npy", number % 5 if number else None, 40 + number, number % 2 == 1])
     book.save(tmp_path / "exams.xlsx")
-    assert check(tmp_path, tmp_path / "out") == 1
-    assert "positive_from.kl=2" in capsys.readouterr().out
+    assert check(tmp_path, tmp_path / "out") == 0
+    assert summary_of(tmp_path / "out")["kinds"] == {"kl": "graded", "tear": "binary"}
     assert check(tmp_path, tmp_path / "out", "positive_from.KL=2") == 0
     summary = summary_of(tmp_path / "out")
     assert (summary["positives"], summary["unlabelled"]["kl"]) == ({"kl": 36, "tear": 30}, 1)
