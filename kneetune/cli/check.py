@@ -30,6 +30,7 @@ ABOUT = "check.yaml"
 SUMMARY = "summary.json"
 CONTACT_SHEET = "contact_sheet.png"
 MOST_PROBLEMS = 200  # that are printed; the summary has them all
+PAPERS_CELLS = 9  # three tasks on three planes, each with a network of its own
 
 
 def run(options: Check) -> int:
@@ -88,7 +89,7 @@ def _fitting_space(exams: Exams, tasks: Sequence[str], planes: Sequence[str]) ->
     if not tasks:
         return "segmentation"
     is_like_the_papers = all(map(exams.is_plain, tasks)) and not exams.lacking_images(planes)
-    return "augmentation" if is_like_the_papers else "joint"
+    return "augmentation" if is_like_the_papers and len(tasks) * len(planes) <= PAPERS_CELLS else "joint"
 
 
 def _search_command(space: str, exams: Exams, options: Check) -> str:

@@ -9,6 +9,7 @@ from kneetune.data.values import Cell, is_mangled, plain_id, quote_cells
 
 MAX_CLASSES = 20  # unless `kinds.<column>=classes` is given
 MAX_NAME = 80  # characters
+JOINERS = "\u200c\u200d"  # they are invisible, and some scripts are written with them
 UNKNOWN = {"?", "??", ".", "unknown", "missing", "not read", "unread", "not available", "n.a.", "tbd"}
 ALIKE = 0.75  # difflib's ratio for "tron" and "torn"
 SLIP_SHARE = 0.05  # a name is a slip for a like one if it has at most two cells, or this share of the other's
@@ -31,7 +32,8 @@ def sorted_classes(names: Iterable[str]) -> tuple[str, ...]:
 
 def is_usable_name(name: str) -> bool:
     """Tell whether a name is fit to show: short, free of control characters, and no spreadsheet's error."""
-    return 0 < len(name) <= MAX_NAME and name.isprintable() and not is_mangled(name)
+    is_printable = all(letter.isprintable() or letter in JOINERS for letter in name)
+    return 0 < len(name) <= MAX_NAME and is_printable and not is_mangled(name)
 
 
 def doubt_about_classes(filled: Sequence[Cell]) -> str | None:

@@ -144,7 +144,8 @@ def _kind_of_numbers(column: str, filled: Sequence[Cell]) -> LabelKindName:
     if not not_binary:
         return "binary"
     above_one = [cell for cell, value in numbered if value > 1]
-    if _are_slips(not_binary, filled):
+    # A few stray probabilities change little. A few stray grades would change the kind of the task.
+    if len(not_binary) < LEAST_CELLS or (above_one and _are_slips(not_binary, filled)):
         kind: LabelKindName = "graded" if above_one else "binary"
         meaning = "grades" if above_one else "probabilities"
         raise NoLabels(f"{quote_cells(not_binary)}; {YES_OR_NO}. If it holds {meaning}, give {kinds_key(column, kind)}")

@@ -110,6 +110,11 @@ def test_a_stated_kind_must_fit_the_cells(tmp_path, cells, keys, cause):
         read(tmp_path, {"x": cells}, **keys).require(["x"])
 
 
+def test_a_large_sheet_may_have_few_soft_labels_but_not_few_stray_grades(tmp_path):
+    exams = read(tmp_path, {"a": HARD * 10 + [0.5] * 3, "b": HARD * 10 + [2] * 3})
+    assert (exams.is_soft("a"), list(exams.not_tasks)) == (True, ["b"])
+
+
 def test_a_task_that_is_cut_from_grades_keeps_them(tmp_path):
     columns = {"kl": GRADES, "two": repeated(1, 2), "age": range(20, 80)}
     exams = read(tmp_path, columns, positive_from={"kl": 2, "two": 2, "age": 50})
