@@ -14,12 +14,14 @@ import pandas as pd
 
 from benchmarks import jobs
 from benchmarks.measure import KNEETUNE, command_line, whole_process
-from kneetune.kinds.classification.bootstrap import Bootstrap
+from kneetune.data.targets import Target
+from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.held_out import Source, read_held_out
 from kneetune.runs.record import winners
 from kneetune.trainables.device import Device
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
+from kneetune.trainables.tasks.classification.coding import coding_of
 
 NAMES = {
     "serial": "A: the papers' loop",
@@ -77,9 +79,9 @@ def show(results, test):
         if len(result["runs"]) > 1:
             row += f"  median of {len(result['runs'])}"
         print(row)
-    bootstrap = Bootstrap.of(labels, pd.factorize(test["patient"])[0])
+    bootstrap = Bootstrap.of(coding_of(Target()), labels, pd.factorize(test["patient"])[0])
     for side in sorted(results.keys() & {"grid", "stock_tune"}):
-        gap = bootstrap.difference("auc", (np.array(ours["test"]), None), (np.array(results[side]["test"]), None))
+        gap = bootstrap.difference("auc", *(Calls(np.c_[result["test"]]) for result in (ours, results[side])))
         low, high = gap.interval
         print(f"kneetune's AUC minus that of {NAMES[side]}: {gap.difference:+.3f} ({low:+.3f} to {high:+.3f})")
     busy = ours["epoch_seconds"] / joblib.cpu_count()

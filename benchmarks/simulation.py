@@ -14,12 +14,15 @@ from scipy.special import expit
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
+from kneetune.data.targets import Target
 from kneetune.kinds.classification.bootstrap import Bootstrap
-from kneetune.kinds.classification.correction import corrected_scores, rank
+from kneetune.kinds.classification.correction import Judge, corrected_scores, rank
 from kneetune.search.scheduling.ladder import Ladder
 from kneetune.search.selection import regression
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
+from kneetune.trainables.tasks.classification.coding import coding_of
 
+BINARY = coding_of(Target())
 EXAMS, CONFIGS, PLANES, EPOCHS = 120, 21, 3, 6
 RESAMPLES = 200
 EXAM, PLANE, TRIAL, EPOCH = 0.2, 0.2, 0.4, 0.2  # shares of the noise's variance
@@ -51,7 +54,7 @@ def search(scenario, seed):
     noise = sum(random.normal(0, share**0.5, (*shape, EXAMS)) for shape, share in zip(shapes, shares, strict=True))
     outputs = expit(separation[..., None] * labels + noise)  # (planes, configs, epochs, exams)
 
-    tuning = Bootstrap.of(labels, np.arange(EXAMS), RESAMPLES)
+    tuning = Bootstrap.of(BINARY, labels, np.arange(EXAMS), RESAMPLES)
     winners, separations, leaders = [], [], []
     for plane in range(PLANES):
         columns = outputs[plane].reshape(-1, EXAMS).T
@@ -61,22 +64,30 @@ def search(scenario, seed):
         winners.append(outputs[plane][best])
         separations.append(separation[plane][best])
         curves = [curve[:length, :, None] for curve, length in zip(outputs[plane], lengths, strict=True)]
-        leaders.append(rank(curves, labels[:, None], tuning.counts, "auc").leaders(1, 0))
+        leaders.append(_leader(curves, tuning, "auc"))
 
-    inputs = np.stack(winners, axis=1)[:, None]
-    ensemble = regression.fit(inputs, labels, tuning.whole.weights)
+    inputs = np.stack(winners, axis=1)[:, None, None]
+    ensemble = regression.fit(inputs, tuning.truth, tuning.whole.weights)
     weights = ensemble.weights[0]
     gap = weights @ separations / np.sqrt(EXAM * weights.sum() ** 2 + (1 - EXAM) * (weights**2).sum())
     truth = norm.cdf(gap / np.sqrt(2))
 
     naive = tuning.whole.score("auc", ensemble(inputs))[0]
     corrected = corrected_scores(leaders, tuning, "auc")
-    regression_only = np.nanmean(tuning.left_out.score("auc", regression.fit(inputs, labels, tuning.counts)(inputs)))
-    test = Bootstrap.of(labels, np.arange(EXAMS))
+    regression_only = np.nanmean(
+        tuning.left_out.score("auc", regression.fit(inputs, tuning.truth, tuning.counts)(inputs))
+    )
+    test = Bootstrap.of(BINARY, labels, np.arange(EXAMS))
     fresh = expit(gap * labels + random.normal(size=EXAMS))
     low, high = test.interval("auc", test.whole.score("auc", fresh)[0], test.drawn.score("auc", fresh))
     covered = corrected.intervals["auc"][0] <= truth <= corrected.intervals["auc"][1]
     return naive - truth, corrected.auc - truth, regression_only - truth, low <= truth <= high, covered
+
+
+def _leader(curves, tuning, objective):
+    """Each resample's winner among one plane's trials."""
+    everyone, all_outputs = np.ones(EXAMS, dtype=bool), slice(None)
+    return rank(curves, [Judge(everyone, all_outputs, tuning)], objective).narrowed(1, everyone, all_outputs)
 
 
 def _epochs_run(aucs):

@@ -45,6 +45,7 @@ trial:  # the default config: it runs first, and is never stopped
   augment_p: 0.8
   flip_average: true
 
+multitask: true  # one network a plane serves all the tasks
 fit_budget: true
 asha: {first_rung: 0.35, factor: 3}
 

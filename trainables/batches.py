@@ -59,6 +59,7 @@ class TrainingSet:
     def __init__(self, views: Views, rows: np.ndarray, settings: Settings, targets: Targets) -> None:
         assert settings.image_size and settings.batch_size, "the plan fills them in"
         self.views = views
+        self.settings = settings
         self.targets = targets
         self.batch_size = settings.batch_size
         self.policy = Policy(settings.augment_p, settings.image_size, settings.augmentation)
@@ -91,7 +92,7 @@ class TrainingSet:
     def _draw(self, sample: Sample, crop: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Return a sample's augmented images and its target. A slice that several images show is augmented once."""
         used, places = np.unique(sample.indices, return_inverse=True)
-        slices = joined(self.views[sample.row])[used]
+        slices = joined(self.views[sample.row], self.settings)[used]
         slices, target = self.targets.augmented(sample, slices, self.policy, crop, seed)
         return slices[places], target
 

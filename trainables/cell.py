@@ -52,3 +52,10 @@ class Cell(Strict):
         if unambiguous:
             return safe
         return f"_{safe}_{digest(self.tasks, self.planes)[:6]}"
+
+    @property
+    def file_name(self) -> str:
+        """What its files in an export are called: its name, or `<number>_tasks_<digest>-<plane>` if that was cut."""
+        if len(self.task) + len(self.plane) < LONGEST_NAME or len(self.tasks) == 1:
+            return self.name
+        return self.model_copy(update={"tasks": (f"{len(self.tasks)}_tasks_{digest(self.tasks)[:6]}",)}).name

@@ -10,7 +10,7 @@ import numpy as np
 
 from kneetune.trainables.settings import Settings
 
-Planes = Sequence[np.ndarray]  # one prepared exam: (slices, size, size) for each of its cell's planes
+Planes = Sequence[np.ndarray]  # one prepared exam: (slices, size, size) for each plane, with 0 slices if it lacks it
 
 
 def layout(counts: Sequence[int], settings: Settings) -> list[np.ndarray]:
@@ -22,21 +22,26 @@ def layout(counts: Sequence[int], settings: Settings) -> list[np.ndarray]:
     return _layout(tuple(counts), settings.slice_input, sections)
 
 
-def joined(planes: Planes) -> np.ndarray:
+def joined(planes: Planes, settings: Settings) -> np.ndarray:
     """Return the slices of all planes, end to end. A single plane is not copied."""
-    return planes[0] if len(planes) == 1 else np.concatenate(planes)
+    if len(planes) == 1:
+        return planes[0]
+    if settings.slice_input == "stacked":  # each plane has its own channels, so one that the exam lacks is black
+        black = np.zeros_like(max(planes, key=len))
+        planes = [plane if len(plane) else black for plane in planes]
+    return np.concatenate(planes)
 
 
 def cut(planes: Planes, settings: Settings) -> list[np.ndarray]:
     """Return the pixels of each of an exam's samples, as (images, channels, size, size)."""
-    slices = joined(planes)
+    slices = joined(planes, settings)
     return [slices[indices] for indices in layout([len(plane) for plane in planes], settings)]
 
 
 @lru_cache(4096)
 def _layout(counts: tuple[int, ...], slice_input: str, sections: int) -> list[np.ndarray]:
     if slice_input == "stacked":
-        return [np.arange(sum(counts))[None]]
+        return [np.arange(len(counts) * max(counts))[None]]
     offsets = [-1, 0, 1] if slice_input == "adjacent" else [0]
     by_plane = []
     start = 0

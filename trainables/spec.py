@@ -1,5 +1,8 @@
 """What names a trial, and what a worker is told of it."""
 
+from pydantic import Field
+
+from kneetune.data.targets import Target
 from kneetune.files import digest
 from kneetune.kinds import Metric
 from kneetune.strict import Strict
@@ -24,6 +27,7 @@ class TrialSpec(Strict):
     views: tuple[str, ...]  # the prepared images of each plane
     targets: str  # the exams' labels and folds
     weights: str | None  # the starting weights, unless the network starts at random or from a checkpoint
+    task_targets: dict[str, Target] = Field({})  # what each task's labels are, unless they are plain binary ones
     masks: str | None = None
     rungs: tuple[int, ...] = ()  # the epochs at which it will be judged
 

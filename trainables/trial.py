@@ -113,7 +113,7 @@ class Trial:
         steps = training_set.steps
         last_rate = learning_rate(self.spec.settings, steps, learner.tuning_losses, steps - 1)
 
-        train_loss = train_one_epoch(learner, training_set.epoch(seed), self.training.loss, steps)
+        train_loss = train_one_epoch(learner, training_set.epoch(seed), task.loss, steps)
         if not math.isfinite(train_loss):
             return {"lr": last_rate, "train_loss": math.inf, "tuning_loss": math.inf}
         figures = {"lr": last_rate, "train_loss": train_loss}

@@ -59,7 +59,10 @@ def run(options: Evaluate, export: str) -> int:
     outputs.write(ABOUT, yaml_text(about, "What was evaluated."))
 
     list_unfamiliar(unfamiliar, outputs, unfamiliar_list)
-    show_table(model.family.kinds[0].views.evaluation_table(scores))
+    for kind in model.family.kinds:
+        own = {task: found for task, found in scores.items() if model.family.kind_of(model.target(task)) is kind}
+        for table in kind.views.evaluation_tables(own) if own else []:
+            show_table(table)
     unlabelled = [task for task in model.outcomes if task not in scores]
     if unlabelled:
         say(f"Not scored, as the data has no labels for them: {', '.join(unlabelled)}")

@@ -49,8 +49,7 @@ def read_for_model(
     labels: LabelWishes | None,
 ) -> Exams:
     """Read the new exams. A DICOM export is drafted with the columns that the model was trained on."""
-    known = {plane: geometry for member in model.members.values() for plane, geometry in member.trained_on.items()}
-    contrasts = {plane: geometry.contrasts[0] for plane, geometry in known.items() if geometry.contrasts}
+    contrasts = {plane: known.contrasts[0] for plane, known in model.trained_on.items() if known.contrasts}
     wishes = Wishes(model.planes, options.series, contrasts)
     exams, unreadable = read_or_draft(options.data, read, outputs, wishes, labels)
     if unreadable:

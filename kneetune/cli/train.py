@@ -41,6 +41,7 @@ def _config(export: Export, options: Train) -> Config:
     first = export.first
     keys = dict(first.procedure) | options.model_dump(include={"data", "out", "folds", "seed"}, exclude_none=True)
     keys["positive_from"] = export.positive_from | options.positive_from
+    keys["kinds"] = export.kinds
     if first.procedure.roi.segmenter:
         keys["roi"] = first.procedure.roi.model_copy(update={"segmenter": str(export.folder / REGION)})
 

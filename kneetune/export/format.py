@@ -6,6 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from kneetune.data import preprocess
 from kneetune.data.survey import Geometry
+from kneetune.data.targets import Target
 from kneetune.kinds.scores import Scores, Threshold
 from kneetune.runs.description import Procedure
 from kneetune.search.selection.regression import Scale
@@ -81,6 +82,7 @@ class MemberFile(Strict):
     id: str  # differs between any two trainings
     cell: Cell
     trial: Settings
+    targets: dict[str, Target] = Field({})  # what each task's labels are, unless they are plain binary ones
     labels: dict[str, Annotated[int, Field(ge=1, le=255)]] | None = None  # a segmenter's classes after background
     procedure: Procedure
     weights: WeightsFile
@@ -97,15 +99,31 @@ class Input(Strict):
     weight: float
 
 
+class GapFilling(Strict):
+    """What is expected of a cell whose planes an exam lacks, given the others. Cells are in the order of `inputs`.
+
+    An input's standard score is (input - centre) / spread. The missing ones are predicted by least squares, from those
+    that are there and the correlations.
+    """
+
+    incomplete_exams: int  # how many of the labelled tuning exams lacked a cell's planes
+    centres: list[list[float]]  # (outputs, cells)
+    spreads: list[list[Annotated[float, Field(gt=0)]]]
+    correlations: list[list[float]]  # (cells, cells)
+
+
 class Joining(Strict):
     """How one task's members are joined.
 
-    A classifier's probability is sigmoid(intercept + the sum of weight × input), with each input on the given scale.
+    A classifier's logit is its intercept + the sum of weight × input, with each input on the given scale. Grades and
+    classes have an intercept for each output. A sigmoid gives the probabilities, and a grade's are then sorted to fall;
+    on the `log` scale, a softmax gives them.
     A segmenter has no scale or intercept: its mask is the most probable label under the mean of the inputs.
     """
 
     scale: Scale | None = None
-    intercept: float | None = None
+    intercept: float | list[float] | None = None
+    gaps: GapFilling | None = None  # without it, every exam needs all the inputs
     inputs: list[Input] = Field(min_length=1)
     scores: Outcome
 

@@ -76,9 +76,9 @@ class ExportedModel(Export, ABC):
     def survey(self, exams: Exams) -> Survey:
         """Check the exams' images and sides. Without its side, a right knee would be read as a left one."""
         found = survey(exams, self.planes)
-        mirrored = {
-            plane for member in self.members.values() for plane, known in member.trained_on.items() if known.needs_side
-        }
+        mirrored = [plane for plane, known in self.trained_on.items() if known.orientations]
+        if not all(self.trained_on[plane].needs_side for plane in mirrored):  # it has learnt from knees of unknown side
+            mirrored = []
         sideless = [
             exam.id
             for row, exam in enumerate(exams.rows)
@@ -93,11 +93,10 @@ class ExportedModel(Export, ABC):
 
     def unfamiliar(self, exams: Exams, found: Survey) -> list[str]:
         """Return a line for each way in which an exam differs from the training exams."""
-        known = {plane: geometry for member in self.members.values() for plane, geometry in member.trained_on.items()}
         return [
             f"{exam_id}, {plane}: {difference}"
             for row, exam_id in enumerate(exams.ids)
-            for plane, geometry in known.items()
+            for plane, geometry in self.trained_on.items()
             for difference in geometry.differences(found[plane][row])
         ]
 
@@ -109,12 +108,14 @@ class ExportedModel(Export, ABC):
             warnings.warn(f"unlike the training exams:{listing(unfamiliar)}", UnfamiliarExams, stacklevel=3)
         return exams
 
-    def one_exam(self, planes: Mapping[str, np.ndarray]) -> Exams:
+    def one_exam(self, planes: Mapping[str, np.ndarray | None]) -> Exams:
         """Make a data set of the one exam that `predict_exam` is given."""
         if not isinstance(planes, Mapping):
             raise UserError(f"predict_exam takes a dict of arrays by plane, with the keys {self.planes}")
-        images = {plane: array_source(plane, partial(np.asarray, stack), None) for plane, stack in planes.items()}
-        return Exams(Path("the exam"), [Exam("exam", images)], list(images), [])
+        given = {plane: stack for plane, stack in planes.items() if stack is not None}
+        images = {plane: array_source(plane, partial(np.asarray, stack), None) for plane, stack in given.items()}
+        lacking = [plane for plane in planes if plane not in given]
+        return Exams(Path("the exam"), [Exam("exam", images)], list(images), [], empty_planes=lacking)
 
 
 def open_model(path: str | Path) -> ExportedModel:

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from kneetune.data.targets import LabelKindName, Target
 from kneetune.errors import DamagedFile, UserError
 from kneetune.export.format import ENSEMBLE, REGION, CheckedFile, EnsembleFile, MemberFile, Outcome, Preprocessing
 from kneetune.export.migration import upgrade_export_file
@@ -47,6 +48,7 @@ class Export:
         self.first = members[0]  # for what all have in common
         self.family: Family = self.first.cell.task_family
         self.planes: list[str] = sorted({plane for member in members for plane in member.cell.planes})
+        self.trained_on = {plane: known for member in members for plane, known in member.trained_on.items()}
 
     @property
     def positive_from(self) -> dict[str, float]:
@@ -57,6 +59,15 @@ class Export:
             for task, grade in member.procedure.positive_from.items()
             if task in self.outcomes
         }
+
+    def target(self, task: str) -> Target:
+        serving = next(member for member in self.members.values() if task in member.cell.tasks)
+        return serving.targets.get(task, Target())
+
+    @property
+    def kinds(self) -> dict[str, LabelKindName]:
+        """How to read the labels of each task that is not plainly binary, in other data."""
+        return {task: self.target(task).kind for task in self.outcomes if self.target(task) != Target()}
 
     def verified(self, checked: CheckedFile) -> Path:
         """Return the path of one of the export's files, once its content is known to be what was exported."""

@@ -103,6 +103,7 @@ def _write_member(
         id=digest(sha256),
         cell=record.cell,
         trial=record.settings,
+        targets={task: target for task, target in run.data.targets.items() if task in record.cell.tasks},
         labels=run.data.labels or None,
         procedure=run.procedure,
         weights=WeightsFile(file=weights.name, sha256=sha256, replicas=run.procedure.folds * run.procedure.repeats),
@@ -125,8 +126,9 @@ def _write_member(
     )
     content = member.model_dump(mode="json")
     content["trial"] = record.settings.recipe()
-    if member.labels is None:
-        del content["labels"]
+    for key in ("targets", "labels"):
+        if not content[key]:
+            del content[key]
     _write_yaml(folder / f"{name}.yaml", content, "One network", run.demo)
     return member
 

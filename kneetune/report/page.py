@@ -116,7 +116,7 @@ def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[st
         "config_tables": tables.config_tables(summary),
         "config_figures": config_figures,
         "published": [table for table in published if table],
-        "pictures_title": ", ".join(kind.views.pictures_title for kind in kinds),
+        "pictures_title": ", ".join(dict.fromkeys(kind.views.pictures_title for kind in kinds)),
     }
 
 

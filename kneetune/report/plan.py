@@ -9,7 +9,7 @@ from kneetune.search.config.schema import MAX_SAMPLED
 from kneetune.search.execution.resources import Share
 from kneetune.search.planning.base import OF_THE_BACKBONE
 from kneetune.search.planning.cost import Clock, planned_epochs
-from kneetune.search.planning.identity import split_notes
+from kneetune.search.planning.identity import data_notes
 from kneetune.search.planning.plan import Plan
 from kneetune.trainables.settings import Settings
 
@@ -47,7 +47,7 @@ def _data_lines(plan: Plan) -> list[Line]:
     lines = [("Data", f"{cohort.exams.path}: {len(cohort.exams)} exams ({'; '.join(counts.values())})")]
     if not any(patients(cohort.exams, cohort.survey)):
         lines.append(("", "No patients are named, so the split is by exam. A manifest takes a 'patient' column."))
-    lines += [("", note) for note in split_notes(cohort)]
+    lines += [("", note) for note in data_notes(cohort)]
     lines += cohort.target_lines()
     if config.roi.labels:
         labels, finder = ", ".join(config.roi.labels), config.roi.segmenter or "each exam's mask"

@@ -35,11 +35,15 @@ def estimate(scores: Scores | None, metric: str) -> str:
 
 def score(scores: Scores | None, metric: str) -> str:
     """Write one metric with its interval."""
-    if scores is None or getattr(scores, metric) is None:
+    return "-" if scores is None else with_interval(getattr(scores, metric), scores.intervals.get(metric))
+
+
+def with_interval(value: float | None, interval: Sequence[float] | None) -> str:
+    if value is None or interval is None:
         return "-"
-    low, high = scores.intervals[metric]
+    low, high = interval
     digits = 3 if high - low < 0.05 else 2
-    return f"{estimate(scores, metric)} ({low:.{digits}f}-{high:.{digits}f})"
+    return f"{number(value)} ({low:.{digits}f}-{high:.{digits}f})"
 
 
 def difference(found: Difference) -> str:

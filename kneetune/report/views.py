@@ -37,7 +37,7 @@ class Views(ABC, Generic[KindScores]):
         """Return the page's table of all of a model's scores."""
 
     @abstractmethod
-    def evaluation_table(self, scores: Mapping[str, KindScores]) -> Table:
+    def evaluation_tables(self, scores: Mapping[str, KindScores]) -> list[Table]:
         """Return what `kneetune evaluate` prints of each task's scores."""
 
     @abstractmethod

@@ -34,7 +34,7 @@ class Data(Strict):
     targets: dict[str, Target] = Field({})  # what each task's labels are, unless they are plain binary ones
     labels: dict[str, int] = Field({})  # for segmentation: each label's value in a mask
     volumes: list[list[str]] = Field([])  # the planes that are cut from one volume
-    notes: list[str] = Field([])  # on how its splits came about, for the reader of its scores
+    notes: list[str] = Field([])  # on the data and its splits, for the reader of its scores
 
     def target(self, task: str) -> Target:
         return self.targets.get(task, Target())
@@ -69,6 +69,7 @@ class Description(Strict):
     identity: dict[str, Any]  # a start with any other value is another run
     # Each setting's default at the run's first start. The run keeps these, so that a default may improve.
     defaults: dict[str, Any] = Field(default_factory=lambda: Settings().model_dump())
+    pinned: dict[str, Any] = Field({})  # keys that are newer than the run, with the values that go on as it began
     config: dict[str, Any]  # as resolved at the latest start
     versions: dict[str, str]
 

@@ -52,7 +52,7 @@ def upgrade_description(content: Content) -> Content:
     """Upgrade `config.yaml`. Its identity already lists what differs from the defaults that it started with."""
     if content.get("version") != 1:
         return content
-    return content | {"version": 2, "defaults": FIRST_DEFAULTS, "complete": True}
+    return content | {"version": 2, "defaults": FIRST_DEFAULTS, "pinned": {"multitask": False}, "complete": True}
 
 
 def upgrade_record(content: Content) -> Content:

@@ -15,7 +15,8 @@ from kneetune.trainables.settings import Settings
 PAPERS_SPLITS = ["folds", "split"]  # under `paper`, they stand in for those keys where protocol=paper
 # What a run takes from its base, so that its cells and splits are the same.
 INHERITED = [
-    "data", "tasks", "planes", "positive_from", "split", "folds", "protocol", "roi", "mask_axes", "mask_values",
+    "data", "tasks", "planes", "positive_from", "kinds", "split", "folds", "protocol", "roi", "mask_axes",
+    "mask_values",
 ]  # fmt: skip
 
 
@@ -122,7 +123,8 @@ def _inherited(run: Path) -> Tree:
     if not (run / "config.yaml").is_file():
         raise UserError(f"base: {run} is not a run folder (it has no config.yaml)")
     config = _section(read_yaml(run / "config.yaml"), "config")
-    return {key: config[key] for key in INHERITED if config.get(key) is not None}
+    inherited = {key: config[key] for key in INHERITED if config.get(key) is not None}
+    return inherited | {"multitask": bool(config.get("multitask"))}
 
 
 def _read_space(path: Path) -> tuple[Tree, Tree]:

@@ -129,6 +129,7 @@ class Config(DataKeys):
     space: str = Field("augmentation", description="a built-in space, or the path of your own YAML")
     data: str | None = Field(None, description="a folder, a manifest or a MedMNIST file; null: the demo")
     out: str | None = Field(None, description="the run folder; null: under runs/, named after the run")
+    multitask: bool = Field(False, description="one network a plane serves all the tasks, as in space=joint")
     trial: Settings = Settings()
     weights: dict[str, bool | str] = Field(
         {}, description="weights.<model> is a file of its starting weights, or false to train it from scratch"

@@ -16,6 +16,7 @@ from kneetune.data.framing import Framing
 from kneetune.data.readers import read_exams_with_problems
 from kneetune.data.splits import TEST, SplitRule, Splits, keeps_to
 from kneetune.data.survey import MISSING, Facts, Survey, fingerprint
+from kneetune.data.targets import Target
 from kneetune.errors import UserError, suggest
 from kneetune.export.read import Export
 from kneetune.kinds import Metric, family_trained_by
@@ -66,12 +67,29 @@ class Cohort(ABC):
     def target_lines(self) -> list[tuple[str, str]]:
         """Return a title and a text for each line of the plan that says what will be learnt."""
 
+    @property
+    def targets(self) -> dict[str, Target]:
+        """What each task's labels are, unless they are plain binary ones."""
+        return {}
+
+    def trial_labels(self, cell: Cell) -> np.ndarray:
+        """Return what a cell's trials read of each exam, as (exams, tasks), with NaN where there is nothing."""
+        return self.exams.labels(cell.tasks)
+
+    def identity(self, whole_grade: bool) -> dict[str, str]:
+        """Return digests of what the trials learn from and the data's fingerprint does not cover."""
+        return {}
+
     def store_masks(self, cell: Cell, framing: Framing) -> str | None:
         """Put a cell's masks in the cache, if it learns from any, and return their entry's name."""
         return None
 
+    def notes(self) -> list[str]:
+        """Return what a reader of the scores must know about this family's data."""
+        return []
+
     def recorded(self) -> dict[str, Any]:
-        """Return what a run's description must hold of this kind's targets."""
+        """Return what a run's description must hold of this family's targets."""
         return {}
 
     @property

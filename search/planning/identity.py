@@ -33,7 +33,7 @@ def describe(plan: Plan) -> Description:
         planes={plane: content_digest(stacks) for plane, stacks in cohort.whole_survey.items()},
         geometry={plane: Geometry.of(cohort.development(plane)) for plane in cohort.survey},
         split_by="patient" if any(patients(cohort.exams, cohort.survey)) else "exam",
-        notes=split_notes(cohort),
+        notes=data_notes(cohort),
         **cohort.recorded(),
     )
     return Description(
@@ -46,6 +46,7 @@ def describe(plan: Plan) -> Description:
         data=data,
         identity=_identity(plan, procedure, data),
         defaults=plan.defaults,
+        pinned=plan.pinned,
         config=_with_absolute_paths(config),
         versions=library_versions(),
     )
@@ -73,7 +74,12 @@ def exam_table(cohort: Cohort) -> pd.DataFrame:
     return table
 
 
-def split_notes(cohort: Cohort) -> list[str]:
+def data_notes(cohort: Cohort) -> list[str]:
+    """Return what a reader of the scores must know about the data and its splits."""
+    return [*cohort.notes(), *_split_notes(cohort)]
+
+
+def _split_notes(cohort: Cohort) -> list[str]:
     """Return what the recipes' history has done to the test split."""
     has_test = TEST in cohort.splits.fold
     if not cohort.rule.cut_test:
@@ -109,6 +115,7 @@ def _identity(plan: Plan, procedure: Procedure, data: Data) -> dict[str, Any]:
         "paper.ensemble_split": config.paper.ensemble_split,
         **flatten(procedure.model_dump(exclude={"split"}, exclude_defaults=True)),
         **flatten({"weights": weights}),
+        **cohort.identity(config.trial.whole_grade),
     }
     for cell in cohort.cells:
         # A sampled search always trains its default config, so there even the varied settings' defaults count.

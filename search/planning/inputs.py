@@ -59,6 +59,7 @@ class Inputs:
             weights=weights,
             views=tuple(self._view(plane, framing) for plane in cell.planes),
             targets=self._targets(cell),
+            task_targets=self.cohort.targets,
             masks=self._masks(cell, framing),
             rungs=self.plan.cells[cell].ladder.rungs if cell in self.plan.cells else (),
         )
@@ -82,4 +83,4 @@ class Inputs:
         return store_view(self.cohort.exams, self.cohort.survey[plane], plane, framing)
 
     def _store_targets(self, cell: Cell) -> str:
-        return store_targets(self.cohort.exams.labels(cell.tasks), self.cohort.splits.fold)
+        return store_targets(self.cohort.trial_labels(cell), self.cohort.splits.fold)

@@ -58,6 +58,7 @@ class Plan:
     recipes: dict[Cell, Settings]  # a base's or an export's, which stand in for `config.trial`
     defaults: dict[str, Any]  # each setting's, as it was at the run's first start
     retraining: bool = False
+    pinned: dict[str, Any] = field(default_factory=dict)  # the keys that the run keeps, whatever its space now says
     fitted_epochs: dict[str, int] = field(default_factory=dict)  # by the cell's name
     weight_files: WeightFiles = field(default_factory=WeightFiles)
     known_shapes: dict[Cell, Shapes] = field(default_factory=dict)

@@ -102,10 +102,15 @@ def _refuse_broken_splits(earlier: EarlierRun, config: Config, cohort: Cohort) -
 
 def _plan_as(earlier: EarlierRun, config: Config, cohort: Cohort, recipes: dict[Cell, Settings] | None) -> Plan:
     """Plan the config with an earlier run's defaults, and on its splits if they are the ones asked for."""
-    saved = earlier.exams
+    saved, pinned = earlier.exams, earlier.description.pinned
+    if any(getattr(config, key) != value for key, value in pinned.items()):
+        config = config.model_copy(update=pinned)
+        cohort = load_cohort(config)
     if saved is not None and _asks_for_its_splits(earlier, config, cohort) and not cohort.objection_to(saved):
         cohort = cohort.with_splits_of(saved)
     defaults = Settings().model_dump() | earlier.description.defaults
     trial = Settings.model_validate(defaults | config.trial.model_dump(exclude_unset=True))
     config = config.model_copy(update={"trial": trial, "out": str(earlier.path)})
-    return make_plan(config, cohort, recipes, defaults)
+    plan = make_plan(config, cohort, recipes, defaults)
+    plan.pinned.update(pinned)
+    return plan

@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+
 from kneetune.data.preprocess import slice_count
 from kneetune.data.splits import TEST
 from kneetune.search.planning.cohort import Cohort, Stacks
@@ -33,10 +35,10 @@ class Shapes:
     def __init__(self, cohort: Cohort, cell: Cell) -> None:
         self.cohort = cohort
         self.cell = cell
-        planes = [cohort.development(plane) for plane in cell.planes]
-        self.stacks = Stacks([facts for stacks in planes for facts in stacks])
-        # How many exams have each combination of slice counts in the cell's planes.
-        self.slice_counts = Counter(tuple(facts.shape[0] for facts in exam) for exam in zip(*planes, strict=True))
+        self.stacks = Stacks([facts for plane in cell.planes for facts in cohort.development(plane)])
+        # How many exams have each combination of slice counts in the cell's planes. A plane that one lacks has 0.
+        rows = np.flatnonzero((cohort.splits.fold != TEST) & cohort.exams.having_any(cell.planes))
+        self.slice_counts = Counter(tuple(cohort.survey[plane][row].shape[0] for plane in cell.planes) for row in rows)
 
         fold = cohort.splits.fold[(cohort.splits.fold != TEST) & cohort.has_target(cell)]
         self.training = [int((fold != number).sum()) for number in range(cohort.splits.folds)]  # exams, by fold
@@ -72,7 +74,7 @@ class Shapes:
     def _count(self, settings: Settings) -> Amounts:
         samples_by_size: Counter[int] = Counter()
         for stored, exams in self.slice_counts.items():
-            prepared = [slice_count(count, settings) for count in stored]
+            prepared = [slice_count(count, settings) if count else 0 for count in stored]
             for sample in layout(prepared, settings):
                 samples_by_size[len(sample)] += exams
         sizes = sorted(samples_by_size.elements())

@@ -61,6 +61,8 @@ class Pool:
         self.exams = table.loc[:, ~table.columns.duplicated()]
         self.records = [(run, record) for run in self.runs for record in run.records()]
         self._saved: dict[tuple[RunFolder, str], dict[Source, pd.DataFrame]] = {}
+        self._splits: dict[str, pd.DataFrame] = {}
+        self._arrays: dict[tuple[Source, str], np.ndarray] = {}
 
     @cached_property
     def cells(self) -> dict[Cell, list[Candidate]]:
@@ -68,7 +70,7 @@ class Pool:
         found = defaultdict(list)
         for run, record in self.records:
             if record.eligible:
-                curve = self._as_array(run.tuning_outputs(record), "tuning", record.cell, first_epoch=1)
+                curve = self._as_array(run.tuning_outputs(record), "tuning", run, record.cell, first_epoch=1)
                 found[record.cell].append(Candidate(run, record, curve))
         cells = {}
         for cell in sorted(found, key=lambda cell: (cell.task, cell.plane)):
@@ -115,7 +117,9 @@ class Pool:
         return cell.plane if cell.task == task or len(alike) == 1 else f"{cell.task}-{cell.plane}"
 
     def split(self, name: str) -> pd.DataFrame:
-        return self.exams[self.exams["split"] == name]
+        if name not in self._splits:
+            self._splits[name] = self.exams[self.exams["split"] == name]
+        return self._splits[name]
 
     def groups(self, split: str) -> np.ndarray:
         """Return a number for each exam of a split, which the exams of one patient share."""
@@ -132,10 +136,14 @@ class Pool:
 
     def saved_outputs(self, members: Sequence[Candidate], split: str) -> np.ndarray:
         """Return `saved_rows` as (exams, outputs), averaged over folds and repeats."""
-        rows = self.saved_rows(members, split)
-        if rows is None:
-            raise DamagedFile(held_out_file(members[0].run, split), REMEDY)
-        return self._as_array(rows, split, members[0].record.cell, rows["epoch"].iloc[0])[0]
+        key = Source.of([member.record for member in members]), split
+        if key not in self._arrays:  # a network may serve many tasks, each of which asks many times
+            rows = self.saved_rows(members, split)
+            if rows is None:
+                raise DamagedFile(held_out_file(members[0].run, split), REMEDY)
+            run, cell = members[0].run, members[0].record.cell
+            self._arrays[key] = self._as_array(rows, split, run, cell, rows["epoch"].iloc[0])[0]
+        return self._arrays[key]
 
     def _serving(self, task: str) -> list[Candidate]:
         """Return the candidates of one of the cells that serve a task."""
@@ -146,10 +154,10 @@ class Pool:
             self._saved[run, split] = read_held_out(run, split)
         return self._saved[run, split]
 
-    def _as_array(self, rows: pd.DataFrame, split: str, cell: Cell, first_epoch: int) -> np.ndarray:
+    def _as_array(self, rows: pd.DataFrame, split: str, run: RunFolder, cell: Cell, first_epoch: int) -> np.ndarray:
         """Turn long rows into (epochs, exams, outputs): the mean over replicas, and NaN where there is none."""
         ids = self.exams.index[self.exams["split"] == split]
-        names = pd.Index(cell.task_family.selector.output_names(self.description, cell))
+        names = pd.Index(cell.task_family.selector.output_names(run.description, cell))
         epochs = rows["epoch"].to_numpy() - first_epoch
         places = (epochs, ids.get_indexer(rows["exam"]), names.get_indexer(rows["output"]))
         shape = (epochs.max() + 1, len(ids), len(names))
@@ -166,7 +174,9 @@ def _mismatch(first: RunFolder, second: RunFolder) -> str | None:
     labels = [column for column in first.exams if column.startswith(LABEL) and column in second.exams]
     same_images = all(one.data.planes[plane] == other.data.planes[plane] for plane in planes)
     same_labels = first.exams[labels].equals(second.exams[labels]) and one.data.labels == other.data.labels
-    if not (same_images and same_labels and one.demo == other.demo):
+    tasks = [column.removeprefix(LABEL) for column in labels]
+    same_values = all(one.data.target(task).value_names == other.data.target(task).value_names for task in tasks)
+    if not (same_images and same_labels and same_values and one.demo == other.demo):
         return "their data differs"
     for key in ("protocol", "objective", "roi"):
         if getattr(one.procedure, key) != getattr(other.procedure, key):

@@ -40,7 +40,7 @@ def file_names(choices: Mapping[str, Choice]) -> dict[Candidate, str]:
     counts: Counter[str] = Counter()
     names = {}
     for candidate in dict.fromkeys([*winners, *members]):
-        cell = candidate.record.cell.name
+        cell = candidate.record.cell.file_name
         counts[cell] += 1
         names[candidate] = cell if counts[cell] == 1 else f"{cell}.{counts[cell]}"
     return names
@@ -182,7 +182,7 @@ class _Assessor:
             key: Comparison(
                 against=name,
                 tuning=self._versus("tuning", self.ensemble, model),
-                test=self._versus("test", self.ensemble, model) if self.scorers["test"] else None,
+                test=self._versus("test", self.ensemble, model) if model.scorer("test") else None,
             )
             for key, (name, model) in simpler.items()
         }
@@ -234,9 +234,10 @@ class _Assessor:
 
     def _entry(self, trial: Candidate) -> Entry:
         model = self.ensemble.alone(trial)
-        scores: dict[str, Any] = {
-            split: scorer and scorer.score(self.objective, model.calls(split)) for split, scorer in self.scorers.items()
-        }
+        scores: dict[str, Any] = {}
+        for split in self.scorers:
+            scorer = model.scorer(split)
+            scores[split] = scorer and scorer.score(self.objective, model.calls(split))
         return Entry(
             trial=trial.record.key,
             status=trial.record.status,

@@ -25,7 +25,7 @@ def test_a_cell_exports_several_trials_and_predicts_what_was_scored(finished_run
     assert list(members) == ["acl-axial", "acl-axial.2", "acl-axial.3", "acl-coronal"]
     assert len({member.weight for member in members.values() if member.plane == "axial"}) == 1
     predicted = kneetune.load(tmp_path).predict(phantoms / "valid")["acl"]
-    np.testing.assert_allclose(predicted, ensemble.probabilities("test"), atol=1e-5)
+    np.testing.assert_allclose(predicted, ensemble.probabilities("test")[:, 0], atol=1e-5)
     alone = kneetune.load(tmp_path / "export/acl-axial.3.yaml").predict(phantoms / "valid")["acl"]
-    np.testing.assert_allclose(alone, ensemble.alone(axial[2]).probabilities("test"), atol=1e-5)
+    np.testing.assert_allclose(alone, ensemble.alone(axial[2]).probabilities("test")[:, 0], atol=1e-5)
     assert f"axial {axial[2].record.key}" in page_text(pool, summary)

@@ -6,13 +6,16 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.simulation import Scenario, search
 from kneetune.cli.main import main
+from kneetune.data.targets import Target
 from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
-from kneetune.kinds.classification.correction import corrected_scores
+from kneetune.kinds.classification.correction import Ranking, corrected_scores
 from kneetune.search.selection import regression
 from kneetune.search.selection.uncertainty import resample
+from kneetune.trainables.tasks.classification.coding import coding_of
 from tests.made_up import MadeUpRun, noise
 from tests.support import summary_of
 
+BINARY = coding_of(Target())
 PLANES = ["axial", "coronal", "sagittal"]
 
 
@@ -27,14 +30,14 @@ def test_the_regression_is_scikit_learns(scale, separation):
     random = np.random.default_rng(separation)
     labels = (np.arange(90) < 15).astype(float)
     inputs, counts = expit(separation * labels[:, None] + random.normal(size=(90, 3))), resample(np.arange(90), 4)
-    fitted = regression.fit(inputs[:, None], labels, counts, scale, signed=True)(inputs[:, None])
+    fitted = regression.fit(inputs[:, None, None], labels[:, None], counts, scale, signed=True)(inputs[:, None, None])
     for draw, weights in enumerate(counts.T):
         x = inputs
         if scale == "logit":
             x = logit(inputs) - np.average(logit(inputs), axis=0, weights=weights)
             x /= np.sqrt(np.average(x**2, axis=0, weights=weights))
         expected = LogisticRegression(tol=1e-10).fit(x, labels, weights).predict_proba(x)[:, 1]
-        np.testing.assert_allclose(fitted[:, draw], expected, atol=1e-5)
+        np.testing.assert_allclose(fitted[:, draw, 0], expected, atol=1e-5)
 
 
 def test_intervals_count_patients_not_exams():
@@ -42,8 +45,8 @@ def test_intervals_count_patients_not_exams():
     values = expit(labels + np.random.default_rng(0).normal(size=100))
 
     def width(copies, groups):
-        exams = Bootstrap.of(np.tile(labels, copies), groups)
-        low, high = exams.scores(Calls(np.tile(values, copies), 0.5)).intervals["auc"]
+        exams = Bootstrap.of(BINARY, np.tile(labels, copies), groups)
+        low, high = exams.scores(Calls(np.tile(values, copies)[:, None], 0.5)).intervals["auc"]
         return high - low
 
     assert width(4, np.tile(np.arange(100), 4)) == pytest.approx(width(1, np.arange(100)))
@@ -52,7 +55,7 @@ def test_intervals_count_patients_not_exams():
 
 def test_a_perfect_score_is_not_certain():
     labels = np.arange(20) % 2.0
-    scores = Bootstrap.of(labels, np.arange(20)).scores(Calls(labels * 0.8 + 0.1, 0.5))
+    scores = Bootstrap.of(BINARY, labels, np.arange(20)).scores(Calls(labels[:, None] * 0.8 + 0.1, 0.5))
     assert scores.intervals["auc"] == pytest.approx([0.69, 1], abs=0.01)
 
 
@@ -170,7 +173,8 @@ def test_runs_on_other_labels_are_refused(tmp_path, capsys):
 
 def test_a_corrected_score_that_is_perfect_in_nearly_every_resample_has_a_narrow_interval():
     labels = np.arange(80) % 2.0
-    outputs = np.repeat(0.1 + 0.8 * labels[None, :, None], 1000, axis=2)
-    outputs[0, :20, 0] = 1 - outputs[0, :20, 0]
-    scores = corrected_scores([outputs], Bootstrap.of(labels, np.arange(80)), "auc")
+    curve = np.repeat(0.1 + 0.8 * labels[None, :, None], 2, axis=0)
+    curve[1, :20] = 1 - curve[1, :20]
+    ranking = Ranking([curve], np.zeros((1, 1000), int), epochs=np.eye(1, 1000, dtype=int))  # one draw picks badly
+    scores = corrected_scores([ranking], Bootstrap.of(BINARY, labels, np.arange(80)), "auc")
     assert 0.9 < scores.intervals["auc"][0] < scores.auc < 1

@@ -9,7 +9,8 @@ from safetensors.torch import save_file
 from kneetune.errors import DamagedFile, UserError
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.backbones import Backbone, load_weights, store_weights
-from kneetune.trainables.tasks.binary.loss import weighted_loss, weighted_targets
+from kneetune.trainables.tasks.classification.heads import Heads
+from kneetune.trainables.tasks.classification.loss import weighted_loss
 from kneetune.trainables.trial import Trial
 from tests.support import ONE_TRIAL, ONE_UNET, UNET, python, specs_for
 
@@ -62,7 +63,7 @@ def test_a_recipe_that_cannot_run_is_refused_before_training(phantoms, arguments
 
 def test_positives_are_weighted_by_the_training_rows_and_missing_labels_not_at_all():
     labels = np.array([[1], [0], [0], [0], [np.nan], [1]], np.float32)
-    targets = torch.from_numpy(weighted_targets(labels, np.arange(5)))
+    targets = torch.from_numpy(Heads(["acl"], {}).loss_targets(labels, np.arange(5)))
     assert targets[:, 1, 0].tolist() == [3, 1, 1, 1, 0, 3]
     assert float(weighted_loss(torch.zeros(6, 1), targets)) == pytest.approx(9 * math.log(2) / 6)
 

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import torch
 
 from kneetune.trainables.batches import TrainingSet
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.network import Network
+from kneetune.trainables.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Task(Protocol):
 
     def training_set(self, rows: np.ndarray) -> TrainingSet:
         """Return the samples and targets of these exams."""
+
+    def loss(self, settings: Settings, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """Return the mean loss of the network's outputs for a batch."""
 
     def evaluate(self, network: Network, fold: int, epoch: int, device: Device) -> Evaluation:
         """Run a network on the usable exams of this fold."""

@@ -1,4 +1,4 @@
-"""What a kind of task tells the code that trains, probes and scores its networks."""
+"""What a family of tasks tells the code that trains, probes and scores its networks."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from kneetune.trainables.tasks.task import Task
 
 
 class Training(Protocol):
-    """This is a kind's `training` part. Several kinds may share one class of network."""
+    """This is a family's `training` part."""
 
     network: type[Network]
 
@@ -23,7 +23,7 @@ class Training(Protocol):
         """Open the cached images and targets of one trial."""
 
     def loss(self, settings: Settings, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """Return the mean loss of the network's outputs for a batch."""
+        """Return a batch's mean loss, for timing a network where there is no task yet."""
 
     def made_up_targets(self, settings: Settings, width: int, samples: int) -> np.ndarray:
         """Return targets that `loss` accepts, to time a network whose last layer has `width` units."""

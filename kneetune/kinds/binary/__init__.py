@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Literal, get_args
 
-from kneetune.kinds.binary import scores
-from kneetune.kinds.binary.scores import BinaryScores
-from kneetune.kinds.kind import TaskKind
+from kneetune.kinds.label_kind import LabelKind
 
 if TYPE_CHECKING:
+    from kneetune.data.targets import Target
     from kneetune.report.views import Views
+    from kneetune.trainables.tasks.classification.coding import Coding
 
 BinaryMetric = Literal[
     "auc", "accuracy", "sensitivity", "specificity", "precision", "f1", "mcc", "kappa",
@@ -15,16 +15,18 @@ BinaryMetric = Literal[
 ]  # fmt: skip
 
 
-class Binary(TaskKind):
+class Binary(LabelKind):
     name = "binary"
     objectives = get_args(BinaryMetric)
     losses = ("brier", "log_loss", "ece")
+
+    def coding(self, target: "Target") -> "Coding":
+        from kneetune.trainables.tasks.binary.coding import BinaryCoding
+
+        return BinaryCoding(target)
 
     @property
     def views(self) -> "Views":
         from kneetune.kinds.binary.views import BinaryViews
 
         return BinaryViews()
-
-    def cautions(self, corrected: BinaryScores | None, test: BinaryScores | None) -> list[str]:
-        return scores.cautions(corrected, test)

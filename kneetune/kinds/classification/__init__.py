@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from kneetune.kinds.binary import Binary
+from kneetune.kinds.classes import Classes
 from kneetune.kinds.family import Family
-from kneetune.kinds.kind import TaskKind
+from kneetune.kinds.graded import Graded
+from kneetune.kinds.label_kind import LabelKind
 
 if TYPE_CHECKING:
     from kneetune.data.targets import Target
@@ -18,7 +20,7 @@ class Classification(Family):
     name = "classification"
     network = "classifier"
     noun = "classifier"
-    kinds = (Binary(),)
+    kinds: ClassVar[tuple[LabelKind, ...]] = (Binary(), Graded(), Classes())
     objective = "auc"
     demo: ClassVar[dict[str, Any]] = {
         "tasks": ["acl"],
@@ -32,7 +34,7 @@ class Classification(Family):
         },
     }
 
-    def kind_of(self, target: "Target") -> TaskKind:
+    def kind_of(self, target: "Target") -> LabelKind:
         return next(kind for kind in self.kinds if kind.name == target.kind)
 
     @property

@@ -5,75 +5,90 @@ regression and the threshold) and scores the outcome on the patients that it lef
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kneetune.kinds import direction
-from kneetune.kinds.binary.scores import BinaryScores
 from kneetune.kinds.classification.bootstrap import Bootstrap
 from kneetune.kinds.classification.combinations import best_combination
-from kneetune.trainables.tasks.binary.metrics import METRICS, WeightedExams
+from kneetune.kinds.scores import Scores
 
-FEWEST_USABLE = 0.1  # the share of the resamples that must have both classes, among the drawn and the left out
+FEWEST_USABLE = 0.1  # the share of the resamples that must be scorable, among the drawn and among the left out
+VALUES_AT_ONCE = 500_000  # exams × outputs × planes × draws: it bounds the memory, and keeps to the processor's cache
+
+
+@dataclass(frozen=True)
+class Judge:
+    """One of a cell's tasks: where its outputs lie in a trial's curve, and the exams that score them."""
+
+    rows: np.ndarray  # whether each tuning exam is one of those
+    outputs: slice
+    exams: Bootstrap
 
 
 @dataclass(frozen=True)
 class Ranking:
     """One cell's trials, ranked afresh in every draw."""
 
-    curves: Sequence[np.ndarray]  # a trial each: (epochs, exams, tasks)
+    curves: Sequence[np.ndarray]  # a trial each: (epochs, exams, outputs)
     order: np.ndarray  # (trials, draws), best first
     epochs: np.ndarray  # (trials, draws): the index of each trial's best epoch
 
-    def leaders(self, count: int, task: int) -> np.ndarray:
-        """Return the outputs of each draw's leading trials at their best epochs, as (leaders, exams, draws)."""
-        leaders = []
-        for trial_by_draw in self.order[:count]:
-            columns = [
-                self.curves[trial][self.epochs[trial, draw], :, task] for draw, trial in enumerate(trial_by_draw)
-            ]
-            leaders.append(np.stack(columns, axis=1))
-        return np.array(leaders)
+    def narrowed(self, count: int, rows: np.ndarray, outputs: slice) -> "Ranking":
+        """Return so many leaders of each draw, with only these exams and outputs."""
+        return replace(self, curves=[curve[..., outputs][:, rows] for curve in self.curves], order=self.order[:count])
+
+    def outputs(self, draws: np.ndarray) -> np.ndarray:
+        """Return the ranked trials' outputs at their best epochs, as (ranks, exams, draws, outputs)."""
+        by_rank = []
+        for trials in self.order:
+            columns = [self.curves[trials[draw]][self.epochs[trials[draw], draw]] for draw in draws]
+            by_rank.append(np.stack(columns, axis=1))
+        return np.array(by_rank)
 
 
-def rank(curves: Sequence[np.ndarray], labels: np.ndarray, counts: np.ndarray, objective: str) -> Ranking:
-    """Rank a cell's trials in each draw. `labels` is (exams, tasks), NaN where missing; `counts` is (exams, draws)."""
-    labelled = [~np.isnan(column) for column in labels.T]
-    drawn = [WeightedExams(column[rows], counts[rows]) for column, rows in zip(labels.T, labelled, strict=True)]
+def rank(curves: Sequence[np.ndarray], judges: Sequence[Judge], objective: str) -> Ranking:
+    """Rank a cell's trials in each draw, by the sum of its tasks' objectives."""
 
     def summed_over_tasks(outputs: np.ndarray) -> np.ndarray:
-        return np.sum(
-            [exams.score(objective, outputs[labelled[task], task]) for task, exams in enumerate(drawn)], axis=0
-        )
+        scores = [judge.exams.drawn.score(objective, outputs[judge.rows, judge.outputs]) for judge in judges]
+        return np.nansum(scores, axis=0)  # a task that is undefined in a draw is so for every trial
 
     best_merits, best_epochs = [], []
     for curve in curves:
-        scores = np.array([summed_over_tasks(outputs) for outputs in curve])  # (epochs, draws)
-        merits = np.nan_to_num(direction(objective) * scores, nan=-np.inf)
+        merits = direction(objective) * np.array([summed_over_tasks(outputs) for outputs in curve])  # (epochs, draws)
         best_merits.append(merits.max(axis=0))
         best_epochs.append(merits.argmax(axis=0))
     order = np.argsort(-np.array(best_merits), axis=0, kind="stable")
     return Ranking(curves, order, np.array(best_epochs))
 
 
-def corrected_scores(leaders: Sequence[np.ndarray], tuning: Bootstrap, objective: str) -> BinaryScores | None:
-    """Return the corrected scores, given each plane's `Ranking.leaders`. With too few exams, there are none."""
-    has_both_classes = [(side.positives > 0) & (side.negatives > 0) for side in (tuning.drawn, tuning.left_out)]
-    usable = np.all(has_both_classes, axis=0)
-    if usable.mean() < FEWEST_USABLE:
+def corrected_scores(planes: Sequence[Ranking], tuning: Bootstrap, objective: str) -> Scores | None:
+    """Return the corrected scores, given each plane's `Ranking.narrowed`. With too few exams, there are none."""
+    usable = np.flatnonzero(tuning.drawn.scorable & tuning.left_out.scorable)
+    if len(usable) < FEWEST_USABLE * tuning.counts.shape[1]:
         return None
-    tuning = Bootstrap(tuning.labels, tuning.groups, tuning.counts[:, usable])
-    leaders = [plane[..., usable] for plane in leaders]
+    at_once = max(1, VALUES_AT_ONCE // (tuning.truth.size * len(planes)))
+    chunks = [usable[start : start + at_once] for start in range(0, len(usable), at_once)]
+    by_metric = np.concatenate([_left_out_scores(planes, tuning, objective, draws) for draws in chunks], axis=1)
 
-    _, probabilities = best_combination(leaders, tuning.labels, tuning.counts, objective)
-    threshold = tuning.drawn.threshold(probabilities)
     estimates, intervals = {}, {}
-    for metric in METRICS:
-        draws = tuning.left_out.score(metric, probabilities, threshold)
+    for metric, draws in zip(tuning.whole.metrics, by_metric, strict=True):
+        draws = draws[~np.isnan(draws)]
+        if len(draws) < FEWEST_USABLE * len(usable):  # the AUC of a grade or class that few exams have
+            continue
         estimates[metric] = float(draws.mean())
         # A draw that picks badly lies far out on one side, so the interval comes from percentiles. Where they
         # meet, as for a nearly perfect score, that value's own interval stands in.
         low, high = np.percentile(draws, [2.5, 97.5]).tolist()
         intervals[metric] = [low, high] if high - low >= 1e-9 else tuning.interval(metric, low, draws)
-    return tuning.describe(estimates, intervals)
+    return tuning.coding.scores(tuning.labels, estimates, intervals, calls=None)
+
+
+def _left_out_scores(planes: Sequence[Ranking], tuning: Bootstrap, objective: str, draws: np.ndarray) -> np.ndarray:
+    """Join the planes in each of these draws, and return (metrics, draws) on the exams that each left out."""
+    exams = tuning.in_draws(draws)
+    _, probabilities = best_combination([plane.outputs(draws) for plane in planes], exams, objective)
+    threshold = exams.drawn.threshold(probabilities)
+    return np.array([exams.left_out.score(metric, probabilities, threshold) for metric in exams.drawn.metrics])

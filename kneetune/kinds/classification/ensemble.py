@@ -3,20 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
+from kneetune.kinds.scores import Threshold
 from kneetune.runs.folder import LABEL
 from kneetune.runs.held_out import TEST_SLICES
 from kneetune.search.selection import regression
 from kneetune.search.selection.ensemble import Ensemble
 from kneetune.search.selection.pool import Candidate, Pool
-from kneetune.search.selection.regression import Regression, Scale
+from kneetune.search.selection.regression import Regression, Scale, scale_of
 from kneetune.search.selection.schema import SliceScores, TaskSummary
 from kneetune.trainables.cell import Cell
-from kneetune.trainables.tasks.binary.metrics import WeightedExams
+from kneetune.trainables.tasks.classification.coding import Coding, coding_of
+from kneetune.trainables.tasks.classification.heads import Heads
+
+
+class Scored(NamedTuple):
+    """The exams of a split that have both a label and a model's probabilities."""
+
+    ids: pd.Index
+    labels: np.ndarray  # (exams,)
+    probabilities: np.ndarray  # (exams, outputs)
 
 
 @dataclass(frozen=True)
@@ -35,14 +46,14 @@ class LabelEnsemble(Ensemble):
     def fitted(cls, pool: Pool, task: str, members: Sequence[Candidate], signed: bool = False) -> "LabelEnsemble":
         """Fit the regression. Its weights may be negative only if `signed`, or under the paper's protocol."""
         paper = pool.procedure.protocol == "paper"
-        scale: Scale = "probability" if paper else "logit"
         has_train_split = len(pool.split("train")) > 0  # with folds, every exam is a tuning exam
         split = pool.procedure.paper.ensemble_split if paper and has_train_split else "tuning"
 
         unjoined = cls(pool, task, members)
-        labels = unjoined.labels(split)
-        each_once = np.ones((len(labels), 1))
-        joiner = regression.fit(unjoined._inputs(split, scale), labels, each_once, scale, signed=signed or paper)
+        scale = scale_of(unjoined.coding.exclusive, paper)
+        inputs = unjoined._inputs(split, scale)[Calls(unjoined.probabilities(split)).given]
+        truth = unjoined.coding.truth(unjoined.scored(split).labels)
+        joiner = regression.fit(inputs, truth, np.ones((len(truth), 1)), scale, signed=signed or paper)
         return cls(pool, task, members, joiner)
 
     @classmethod
@@ -52,22 +63,28 @@ class LabelEnsemble(Ensemble):
         return cls.fitted(pool, task, members, signed=any(member.weight < 0 for member in found.members.values()))
 
     @cached_property
-    def threshold(self) -> float:
-        return float(WeightedExams(self.labels("tuning")).threshold(self.probabilities("tuning"))[0])
+    def coding(self) -> Coding:
+        return coding_of(self.pool.target(self.task))
 
-    def labels(self, split: str) -> np.ndarray:
-        """Return the labels of the split's exams that have one for this task."""
-        return self.pool.labels(split, [self.task])[self.labelled(split), 0]
-
-    def labelled(self, split: str) -> np.ndarray:
-        """Return whether each exam of the split has a label for this task."""
-        return ~np.isnan(self.pool.labels(split, [self.task])[:, 0])
+    @cached_property
+    def threshold(self) -> Threshold:
+        tuning = self.scored("tuning")
+        by_draw = self.coding.weighted(tuning.labels).threshold(tuning.probabilities)
+        return None if by_draw is None else by_draw[0].tolist()
 
     def probabilities(self, split: str) -> np.ndarray:
-        """Return its probability for each exam of the split that has a label for this task."""
-        if self.joiner is None:
-            return np.mean([self._outputs(member, split) for member in self.members], axis=0)
-        return self.joiner(self._inputs(split, self.joiner.scale))[:, 0]
+        """Return (exams, outputs) for the split's labelled exams, with NaN for those that have none of its planes."""
+        if self.joiner is not None:
+            return self.joiner(self._inputs(split, self.joiner.scale))[:, 0]
+        outputs = np.ma.masked_invalid([self._outputs(member, split) for member in self.members])
+        return outputs.mean(axis=0).filled(np.nan)
+
+    def scored(self, split: str) -> Scored:
+        has_label = labelled(self.pool, split, self.task)
+        probabilities = self.probabilities(split)
+        given = Calls(probabilities).given
+        exams = self.pool.split(split)[has_label][given]
+        return Scored(exams.index, exams[LABEL + self.task].to_numpy(dtype=float), probabilities[given])
 
     def weight(self, member: Candidate) -> float:
         assert self.joiner is not None
@@ -78,18 +95,28 @@ class LabelEnsemble(Ensemble):
 
     def joining(self) -> dict[str, Any]:
         assert self.joiner is not None
-        return {"scale": self.joiner.scale, "intercept": float(self.joiner.intercept[0])}
+        intercepts, gaps = self.joiner.intercepts[0].tolist(), self.joiner.gaps
+        joining = {"scale": self.joiner.scale, "intercept": intercepts if len(intercepts) > 1 else intercepts[0]}
+        if gaps:
+            joining["gaps"] = {
+                "incomplete_exams": int(np.isnan(self._inputs("tuning", self.joiner.scale)).any(axis=(1, 2, 3)).sum()),
+                "centres": gaps.centres[0].tolist(),
+                "spreads": gaps.spreads[0].tolist(),
+                "correlations": gaps.correlations[0].tolist(),
+            }
+        return joining
 
     def calls(self, split: str) -> Calls:
         return Calls(self.probabilities(split), self.threshold)
 
     def scorer(self, split: str) -> Bootstrap | None:
-        labelled = self.labelled(split)
-        if not labelled.any():
-            return None
         if split == "tuning":  # the same resamples serve every task, as one network may serve several
             return tuning_bootstrap(self.pool, self.task)
-        return Bootstrap.of(self.labels(split), self.pool.groups(split)[labelled])
+        has_label = labelled(self.pool, split, self.task)
+        if not has_label.any() or not self.coding.weighted(self.scored(split).labels).scorable[0]:
+            return None
+        labels = self.pool.labels(split, [self.task])[has_label, 0]
+        return Bootstrap.of(self.coding, labels, self.pool.groups(split)[has_label])
 
     def alone(self, member: Candidate) -> "LabelEnsemble":
         return LabelEnsemble(self.pool, self.task, [member])
@@ -107,15 +134,15 @@ class LabelEnsemble(Ensemble):
         """Score each slice against its exam's label, at the exams' threshold, where slices are the samples."""
         if member.record.settings.sample != "slice":
             return None
-        test = None
+        test, alone = None, self.alone(member)
         rows = self.pool.saved_rows([member], TEST_SLICES)
-        if rows is not None:
-            values = rows[rows["output"] == self.task].groupby(["exam", "slice"])["value"].mean()
+        if rows is not None and alone.scorer("test"):
+            values = rows.pivot_table("value", ["exam", "slice"], "output")[self.coding.output_names(self.task)]
             exams = self.pool.exams.loc[values.index.get_level_values("exam")]
             labels = exams[LABEL + self.task].to_numpy(dtype=float)
-            labelled = ~np.isnan(labels)
-            slices = Bootstrap.of(labels[labelled], exams["group"].to_numpy()[labelled])
-            test = slices.scores(Calls(values.to_numpy()[labelled], self.alone(member).threshold))
+            has_label = ~np.isnan(labels)
+            slices = Bootstrap.of(self.coding, labels[has_label], exams["group"].to_numpy()[has_label])
+            test = slices.scores(Calls(values.to_numpy()[has_label], alone.threshold))
         return SliceScores(tuning=member.record.best().slice_score, test=test)
 
     @cached_property
@@ -127,19 +154,26 @@ class LabelEnsemble(Ensemble):
 
     def _outputs(self, member: Candidate, split: str) -> np.ndarray:
         outputs = member.best_outputs if split == "tuning" else self.pool.saved_outputs([member], split)
-        return outputs[self.labelled(split), member.record.cell.tasks.index(self.task)]
+        return outputs[labelled(self.pool, split, self.task), outputs_of(member, self.task)]
 
     def _inputs(self, split: str, scale: Scale) -> np.ndarray:
-        """Return what the regression takes: each cell's probabilities, as (exams, 1, cells)."""
-        columns = []
-        for members in self._cells.values():
-            outputs = np.array([self._outputs(member, split) for member in members])
-            columns.append(regression.mean_on_scale(outputs, scale))
-        return np.stack(columns, axis=-1)[:, None]
+        """Return what the regression takes: each cell's probabilities, as (exams, 1, outputs, cells)."""
+        by_cell = [[self._outputs(member, split) for member in members] for members in self._cells.values()]
+        return regression.cell_inputs(by_cell, scale)
+
+
+def labelled(pool: Pool, split: str, task: str) -> np.ndarray:
+    """Return whether each exam of a split has a label for a task."""
+    return ~np.isnan(pool.labels(split, [task])[:, 0])
+
+
+def outputs_of(trial: Candidate, task: str) -> slice:
+    """Return the place of a task's outputs among a trial's."""
+    return Heads(trial.record.cell.tasks, trial.run.description.data.targets).by_task[task].outputs
 
 
 def tuning_bootstrap(pool: Pool, task: str) -> Bootstrap:
     """Return the tuning exams that have a label for this task, under the pool's resamples."""
     labels = pool.labels("tuning", [task])[:, 0]
-    labelled = ~np.isnan(labels)
-    return Bootstrap(labels[labelled], pool.groups("tuning")[labelled], pool.tuning_resamples[labelled])
+    everyone = Bootstrap(coding_of(pool.target(task)), labels, pool.groups("tuning"), pool.tuning_resamples)
+    return everyone.among(~np.isnan(labels))

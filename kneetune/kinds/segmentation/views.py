@@ -46,9 +46,9 @@ class MaskViews(Views[MaskScores]):
     def terminal_tables(self, task: str, found: TaskSummary) -> list[Table]:
         return [self.metrics_table(task, found)]
 
-    def evaluation_table(self, scores: Mapping[str, MaskScores]) -> Table:
+    def evaluation_tables(self, scores: Mapping[str, MaskScores]) -> list[Table]:
         (found,) = scores.values()
-        return _labels_table(found, f"{found.exams} exams")
+        return [_labels_table(found, f"{found.exams} exams")]
 
     def joining_lines(self, found: TaskSummary) -> list[str]:
         if len(found.planes) == 1:

@@ -1,1 +1,1 @@
-"""Binary tasks: their targets, loss, metrics and predictions."""
+"""Binary tasks: their targets, calls and metrics."""

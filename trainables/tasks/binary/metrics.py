@@ -1,7 +1,10 @@
 """Classification metrics under many weightings of the exams at once, so that a whole bootstrap is one call.
 
-Labels are (exams,), each 0 or 1. Weights are (exams, draws), and say how often each exam counts in each draw.
-Probabilities are (exams,), or (exams, draws) where each draw has its own. A metric is (draws,), NaN where undefined.
+Labels are (exams,), from 0 to 1. Weights are (exams, draws), and say how often each exam counts in each draw.
+Probabilities are (exams,), or (exams, draws) where each draw has its own, with or without a last axis of one output.
+A metric is (draws,), NaN where undefined.
+
+The metrics of calibration take a soft label as it is. The others take it hardened.
 """
 
 from functools import cached_property
@@ -9,6 +12,7 @@ from typing import get_args
 
 import numpy as np
 
+from kneetune.data.soft import hardened
 from kneetune.kinds.binary import BinaryMetric
 
 METRICS: tuple[str, ...] = get_args(BinaryMetric)
@@ -20,15 +24,21 @@ BINS = 10  # of the expected calibration error
 class WeightedExams:
     """This holds labelled, weighted exams, and scores any number of models' probabilities on them."""
 
+    metrics = METRICS
+
     def __init__(self, labels: np.ndarray, weights: np.ndarray | None = None) -> None:
         self.labels = labels[:, None]
         self.weights = np.ones((len(labels), 1)) if weights is None else weights
         # These are (exams, draws), with the other class's exams at 0.
-        self.positive = self.weights * (self.labels == 1)
-        self.negative = self.weights * (self.labels == 0)
+        self.positive = self.weights * (hardened(self.labels) == 1)
+        self.negative = self.weights * (hardened(self.labels) == 0)
         # These are their totals, (draws,).
         self.positives = self.positive.sum(axis=0, dtype=float)
         self.negatives = self.negative.sum(axis=0, dtype=float)
+
+    @property
+    def scorable(self) -> np.ndarray:
+        return (self.positives > 0) & (self.negatives > 0)
 
     def score(self, metric: str, probabilities: np.ndarray, threshold: np.ndarray | float | None = None) -> np.ndarray:
         """Return a metric for each draw.
@@ -94,7 +104,7 @@ class WeightedExams:
         raise ValueError(f"unknown metric '{metric}'; choose from {', '.join(METRICS)}")
 
     def _calibration_error(self, metric: str, values: np.ndarray) -> np.ndarray:
-        total_weight = self.positives + self.negatives
+        total_weight = self.weights.sum(axis=0, dtype=float)
         errors = values - self.labels
         if metric == "ece":
             bins = np.minimum((values * BINS).astype(int), BINS - 1)
@@ -104,8 +114,8 @@ class WeightedExams:
         if metric == "brier":
             losses = errors**2
         else:
-            probability_of_truth = 1 - np.abs(errors)
-            losses = -np.log(probability_of_truth.clip(min=EPSILON))
+            if_positive, if_negative = -np.log(values.clip(min=EPSILON)), -np.log((1 - values).clip(min=EPSILON))
+            losses = self.labels * if_positive + (1 - self.labels) * if_negative
         return (self.weights * losses).sum(axis=0) / total_weight
 
 

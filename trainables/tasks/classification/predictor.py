@@ -1,54 +1,48 @@
-"""Probabilities from a binary classifier. Test scores and `kneetune predict` both come from here."""
+"""Probabilities from a classifier. Test scores and `kneetune predict` both come from here."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
 from kneetune.data.exams import Exam
 from kneetune.data.parallel import in_order
 from kneetune.data.preprocess import prepare
+from kneetune.data.targets import Target
 from kneetune.trainables.cell import Cell
 from kneetune.trainables.device import Device
 from kneetune.trainables.forward import sample_logits
 from kneetune.trainables.models.mrnet import MRNet
 from kneetune.trainables.samples import Planes
 from kneetune.trainables.settings import Settings
+from kneetune.trainables.tasks.classification.heads import Heads
 from kneetune.trainables.weights import load_replicas
 
 CHUNK = 128  # exams that are held in memory while each replica takes its turn
 
 
-def probabilities(logits: np.ndarray) -> np.ndarray:
-    """Return the logits' probabilities in float64, so that confident ones do not tie at 1."""
-    return expit(logits.astype(np.float64))
-
-
-def exam_probabilities(logits: list[np.ndarray]) -> np.ndarray:
-    """Turn each exam's logits (samples, tasks) into probabilities (exams, tasks): the mean over its samples."""
-    return np.array([probabilities(samples).mean(axis=0) for samples in logits])
-
-
 class Predictor:
     """A predictor runs a trial's saved replicas. It always uses float32, so that its answers agree between machines."""
 
-    def __init__(self, cell: Cell, settings: Settings, weights: Path, gpu: bool = True) -> None:
+    def __init__(
+        self, cell: Cell, settings: Settings, targets: Mapping[str, Target], weights: Path, gpu: bool = True
+    ) -> None:
         self.cell = cell
         self.settings = settings
+        self.heads = Heads(cell.tasks, targets, settings.whole_grade)
         self.device = Device.find("float32", gpu)
         self.replicas = load_replicas(weights)
-        self.network = self.device.place(MRNet(settings, len(cell.tasks), len(cell.planes)))
+        self.network = self.device.place(MRNet(settings, self.heads.width, len(cell.planes)))
         self.network.load_state_dict(self.replicas[0])
 
     def __call__(self, exams: Sequence[Exam]) -> np.ndarray:
-        """Return the probabilities (replicas, exams, tasks)."""
+        """Return the probabilities (replicas, exams, outputs). Each exam must have one of the cell's planes."""
         by_replica = self.logits(in_order(self._prepare, exams))
-        return np.array([exam_probabilities(logits) for logits in by_replica])
+        return np.array([self.heads.exam_probabilities(logits) for logits in by_replica])
 
     def logits(self, exams: Iterable[Planes]) -> list[list[np.ndarray]]:
-        """Return the logits (samples, tasks), by replica and then by prepared exam."""
+        """Return the logits (samples, width), by replica and then by prepared exam."""
         by_replica: list[list[np.ndarray]] = [[] for _ in self.replicas]
         waiting = iter(exams)
         while chunk := list(itertools.islice(waiting, CHUNK)):
@@ -59,4 +53,7 @@ class Predictor:
         return by_replica
 
     def _prepare(self, exam: Exam) -> Planes:
-        return [prepare(exam.images[plane].load(), self.settings) for plane in self.cell.planes]
+        size = self.settings.image_size or 0
+        no_slices = np.zeros((0, size, size), np.uint8)
+        sources = [exam.images.get(plane) for plane in self.cell.planes]
+        return [prepare(source.load(), self.settings) if source else no_slices for source in sources]

@@ -1,4 +1,4 @@
-"""How binary tasks are trained and scored."""
+"""How a classifier is trained and scored."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,13 +13,14 @@ from kneetune.trainables.models.network import Network
 from kneetune.trainables.results import long_rows
 from kneetune.trainables.settings import Settings
 from kneetune.trainables.spec import TrialSpec
-from kneetune.trainables.tasks.binary.loss import weighted_loss
-from kneetune.trainables.tasks.classification.predictor import Predictor, exam_probabilities, probabilities
+from kneetune.trainables.tasks.classification.heads import Heads
+from kneetune.trainables.tasks.classification.loss import weighted_loss
+from kneetune.trainables.tasks.classification.predictor import Predictor
 from kneetune.trainables.tasks.classification.task import LabelTask
 
 
 class LabelTraining:
-    """This is the `Training` of binary tasks: a classifier with one logit for each task."""
+    """This is the `Training` of the tasks that label exams: a classifier with a head for each task."""
 
     network: type[Network] = MRNet
 
@@ -36,21 +37,25 @@ class LabelTraining:
         """Return every replica's probabilities for these exams, and for their slices where those are the samples."""
         ((spec, weights),) = trials  # classifiers are joined later, from their saved outputs
         views = Views(spec.views)
-        by_replica = Predictor(spec.cell, spec.settings, weights, gpu).logits(views[row] for row in rows)
+        rows = np.array([row for row in rows if any(map(len, views[row]))], dtype=int)  # those with one of its planes
+        predictor = Predictor(spec.cell, spec.settings, spec.task_targets, weights, gpu)
+        heads = predictor.heads
+        by_replica = predictor.logits(views[row] for row in rows)
         folds = len(by_replica) // spec.repeats
         tables = []
         for fold in range(folds):
             by_repeat = by_replica[fold::folds]
-            values = np.array([exam_probabilities(logits) for logits in by_repeat])  # (repeats, exams, tasks)
-            tables.append(long_rows(rows, fold, spec.cell.tasks, values))
+            values = np.array([heads.exam_probabilities(logits) for logits in by_repeat])  # (repeats, exams, outputs)
+            tables.append(long_rows(rows, fold, heads.output_names, values))
             if spec.settings.by_slice:
-                tables.append(_slice_rows(rows, fold, spec.cell.tasks, by_repeat))
+                tables.append(_slice_rows(rows, fold, heads, by_repeat))
         return pd.concat(tables, ignore_index=True)
 
 
-def _slice_rows(rows: np.ndarray, fold: int, tasks: Sequence[str], by_repeat: list[list[np.ndarray]]) -> pd.DataFrame:
+def _slice_rows(rows: np.ndarray, fold: int, heads: Heads, by_repeat: list[list[np.ndarray]]) -> pd.DataFrame:
     """Return each slice's probabilities as `long_rows`, with a column `slice` that numbers an exam's slices."""
-    values = probabilities(np.array([np.concatenate(logits) for logits in by_repeat]))  # (repeats, slices, tasks)
+    logits_by_slice = np.array([np.concatenate(logits) for logits in by_repeat])  # (repeats, slices, width)
+    values = heads.probabilities(logits_by_slice)
     slices_an_exam = [len(logits) for logits in by_repeat[0]]
-    table = long_rows(np.repeat(rows, slices_an_exam), fold, tasks, values)
+    table = long_rows(np.repeat(rows, slices_an_exam), fold, heads.output_names, values)
     return table.assign(slice=table.groupby(["repeat", "row", "output"]).cumcount())

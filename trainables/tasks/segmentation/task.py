@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from kneetune.data.exams import Stack
 from kneetune.data.splits import TEST
@@ -11,6 +12,7 @@ from kneetune.trainables.augment import Policy
 from kneetune.trainables.batches import Sample, TrainingSet
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.network import Network
+from kneetune.trainables.settings import Settings
 from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.segmentation.inference import most_probable, on_grid, slice_logits
 from kneetune.trainables.tasks.segmentation.losses import segmentation_loss
@@ -49,6 +51,9 @@ class SegmentationTask:
 
     def training_set(self, rows: np.ndarray) -> TrainingSet:
         return TrainingSet(self.views, rows, self.spec.settings, SliceTargets(self.masks.coded))
+
+    def loss(self, settings: Settings, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        return segmentation_loss(settings, outputs, targets)
 
     def evaluate(self, network: Network, fold: int, epoch: int, device: Device) -> Evaluation:
         # Distances are slow, so they are measured only where they rank the trial, or where it may end.

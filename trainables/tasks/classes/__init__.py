@@ -1,0 +1,1 @@
+"""Tasks of classes: their targets, calls and metrics."""

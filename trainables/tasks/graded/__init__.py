@@ -1,0 +1,1 @@
+"""Graded tasks: their targets, calls and metrics."""
