@@ -66,8 +66,8 @@ class Export:
 
     @property
     def kinds(self) -> dict[str, LabelKindName]:
-        """How to read the labels of each task that is not plainly binary, in other data."""
-        return {task: self.target(task).kind for task in self.outcomes if self.target(task) != Target()}
+        """How to read the labels of each task of grades or classes, in other data."""
+        return {task: self.target(task).kind for task in self.outcomes if self.target(task).kind != Target().kind}
 
     def verified(self, checked: CheckedFile) -> Path:
         """Return the path of one of the export's files, once its content is known to be what was exported."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
@@ -26,6 +27,13 @@ from kneetune.trainables.results import WEIGHTS
 LOCK = ".lock"
 BUSY = "another kneetune command is working in this run folder; see `kneetune status` and `kneetune cancel`"
 LABEL = "label."  # before a task's name in exams.parquet
+LACKS = "lacks."  # before the name of a plane that some exams lack
+
+
+def having_any(exams: pd.DataFrame, planes: Sequence[str]) -> np.ndarray:
+    """Return whether each exam of a run's table has at least one of these planes."""
+    lacks = exams.reindex(columns=[LACKS + plane for plane in planes], fill_value=False)
+    return ~lacks.to_numpy().all(axis=1)
 
 
 class RunFolder:

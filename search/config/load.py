@@ -124,7 +124,8 @@ def _inherited(run: Path) -> Tree:
         raise UserError(f"base: {run} is not a run folder (it has no config.yaml)")
     config = _section(read_yaml(run / "config.yaml"), "config")
     inherited = {key: config[key] for key in INHERITED if config.get(key) is not None}
-    return inherited | {"multitask": bool(config.get("multitask"))}
+    # A network for each task can start from the base's one for all, but one for all has no single winner to start from.
+    return inherited if config.get("multitask") else inherited | {"multitask": False}
 
 
 def _read_space(path: Path) -> tuple[Tree, Tree]:

@@ -164,6 +164,7 @@ def load_cohort(config: Config, retrained: Export | None = None) -> Cohort:
 
     rule = split_rule(config, tune_on_test=config.protocol == "paper" and not config.paper.test_split)
     if retrained:
+        _refuse_other_kinds(exams, retrained)
         # The exams that chose the recipes cannot test them. If they are not known, no test split is cut at all.
         seen = retrained.seen_marks()
         rule = replace(rule, seen=seen or frozenset(), cut_test=seen is not None)
@@ -175,6 +176,14 @@ def load_cohort(config: Config, retrained: Export | None = None) -> Cohort:
     rule = replace(rule, seen=seen_marks(base.exams) or frozenset())
     cohort = family.cohort.examined(config, inherit_splits(exams, base, config), None, rule)
     return cohort if cohort.objection_to(base.exams) else cohort.with_splits_of(base.exams)
+
+
+def _refuse_other_kinds(exams: Exams, retrained: Export) -> None:
+    for task in retrained.outcomes:
+        was, now = retrained.target(task).kind, exams.target(task).kind
+        if was != now:
+            remedy = f"positive_from.{task}=GRADE cuts a binary task from grades"
+            raise UserError(f"{exams.path}: '{task}' is {now} here, and {was} in the export; {remedy}")
 
 
 def split_rule(keys: DataKeys, tune_on_test: bool = False) -> SplitRule:

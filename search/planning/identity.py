@@ -10,7 +10,7 @@ from kneetune.data.splits import TEST
 from kneetune.data.survey import Geometry, content_digest
 from kneetune.files import digest
 from kneetune.runs.description import Data, Description, Procedure, library_versions
-from kneetune.runs.folder import LABEL
+from kneetune.runs.folder import LABEL, LACKS
 from kneetune.runs.seen import note_seen
 from kneetune.search.config.load import path_keys
 from kneetune.search.config.parse import flatten
@@ -69,6 +69,9 @@ def exam_table(cohort: Cohort) -> pd.DataFrame:
         "fold": splits.fold,
         **{LABEL + task: exams.labels([task])[:, 0] for task in cohort.tasks},
     }
+    for plane in cohort.survey:
+        if not exams.having(plane).all():
+            columns[LACKS + plane] = ~exams.having(plane)
     table = pd.DataFrame(columns, index=pd.Index(exams.ids, name="id"))
     note_seen(table, cohort.seen_marks())
     return table

@@ -14,7 +14,7 @@ from kneetune.errors import DamagedFile, UserError
 from kneetune.files import digest
 from kneetune.kinds import Metric
 from kneetune.kinds.kind import TaskKind
-from kneetune.runs.folder import LABEL, RunFolder
+from kneetune.runs.folder import LABEL, RunFolder, having_any
 from kneetune.runs.held_out import REMEDY, Source, held_out_file, read_held_out
 from kneetune.runs.record import Record
 from kneetune.search.selection.selector import needed_outputs
@@ -135,14 +135,18 @@ class Pool:
         return self._saved_in(members[0].run, split).get(source)
 
     def saved_outputs(self, members: Sequence[Candidate], split: str) -> np.ndarray:
-        """Return `saved_rows` as (exams, outputs), averaged over folds and repeats."""
+        """Return `saved_rows` as (exams, outputs), averaged over replicas. An exam that lacks the plane has NaN."""
+        run, cell = members[0].run, members[0].record.cell
         key = Source.of([member.record for member in members]), split
         if key not in self._arrays:  # a network may serve many tasks, each of which asks many times
             rows = self.saved_rows(members, split)
-            if rows is None:
-                raise DamagedFile(held_out_file(members[0].run, split), REMEDY)
-            run, cell = members[0].run, members[0].record.cell
-            self._arrays[key] = self._as_array(rows, split, run, cell, rows["epoch"].iloc[0])[0]
+            if rows is not None:
+                self._arrays[key] = self._as_array(rows, split, run, cell, rows["epoch"].iloc[0])[0]
+            elif having_any(self.split(split), cell.planes).any():
+                raise DamagedFile(held_out_file(run, split), REMEDY)
+            else:
+                names = cell.task_family.selector.output_names(run.description, cell)
+                self._arrays[key] = np.full((len(self.split(split)), len(names)), np.nan)
         return self._arrays[key]
 
     def _serving(self, task: str) -> list[Candidate]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from kneetune.kinds import FAMILIES
 from kneetune.runs.description import Description
-from kneetune.runs.folder import RunFolder
+from kneetune.runs.folder import RunFolder, having_any
 from kneetune.runs.held_out import TEST_SLICES, Source
 from kneetune.runs.record import Record
 from kneetune.trainables.cell import Cell
@@ -54,10 +54,10 @@ class Selector(ABC):
 def needed_outputs(folder: RunFolder) -> list[Needed]:
     """Return all that must be scored before a model can be selected from this run."""
     kept = [record for record in folder.records() if record.weights_id and record.eligible]
-    splits = set(folder.exams["split"])
     needed = []
     for name, family in FAMILIES.items():
         own = [record for record in kept if record.cell.family == name]
         if own:
             needed += family.selector.needed_outputs(folder, own)
-    return [item for item in needed if item.split in splits]
+    splits = folder.exams["split"].to_numpy()
+    return [item for item in needed if item.split in splits[having_any(folder.exams, item.records[0].cell.planes)]]

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 import yaml
-from scipy.special import expit, logit
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, log_softmax, logit
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.simulation import Scenario, search
+from benchmarks.gaps import PLANES as SEPARATIONS
+from benchmarks.gaps import calibration, exams
+from benchmarks.simulation import GRADED_SCENARIOS, Scenario, graded_search, search
 from kneetune.cli.main import main
 from kneetune.data.targets import Target
 from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
@@ -38,6 +41,42 @@ def test_the_regression_is_scikit_learns(scale, separation):
             x /= np.sqrt(np.average(x**2, axis=0, weights=weights))
         expected = LogisticRegression(tol=1e-10).fit(x, labels, weights).predict_proba(x)[:, 1]
         np.testing.assert_allclose(fitted[:, draw, 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["graded", "classes"])
+@pytest.mark.parametrize("separations", [[1.5, 1, -1], [9, 9, 9]])
+def test_the_regression_over_several_outputs_finds_the_optimum_that_scipy_does(kind, separations):
+    truth, inputs = exams(kind, separations, 80, 0, np.random.default_rng(0))
+    scale = regression.scale_of(exclusive=kind == "classes")
+    fitted = regression.fit(inputs, truth, np.ones((80, 1)), scale)
+
+    x = regression.to_scale(inputs[:, 0], scale, axis=1)
+    x -= x.mean(axis=0)
+    spread = x.std(axis=(0, 1))
+
+    def loss(coefficients):
+        weights, intercepts = np.split(coefficients, [3])
+        z = x / spread @ weights + intercepts
+        fit = (
+            truth * log_softmax(z, axis=1) if kind == "classes" else truth * log_expit(z) + (1 - truth) * log_expit(-z)
+        )
+        return (weights @ weights + regression.NEARLY_FREE * intercepts @ intercepts) / 2 - fit.sum()
+
+    best = minimize(loss, np.zeros(6), bounds=[(0, None)] * 3 + [(None, None)] * 3, tol=1e-12).x
+    np.testing.assert_allclose(fitted.weights[0] * spread, best[:3], atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["binary", "graded", "classes"])
+def test_exams_that_lack_planes_get_calibrated_probabilities_even_if_no_tuning_exam_did(kind):
+    found = np.mean([calibration(kind, SEPARATIONS["3 unlike"], missing, seed=0) for missing in (0, 1 / 3)], axis=0)
+    slopes, errors = found.T
+    assert (np.abs(np.log(slopes)) < np.log(1.5)).all() and (errors < 0.05).all()
+
+
+def test_the_correction_removes_most_of_kappas_optimism():
+    naive, corrected, _, _ = np.mean([graded_search(GRADED_SCENARIOS[3], seed) for seed in range(8)], axis=0)
+    assert naive > 0.15
+    assert abs(corrected) < naive / 3
 
 
 def test_intervals_count_patients_not_exams():

@@ -12,7 +12,8 @@ from kneetune.data.exams import Exams
 from kneetune.data.gaps import informative_gaps
 from kneetune.data.mask_reader import Masks
 from kneetune.data.phantoms import demo_folder
-from kneetune.data.splits import TEST, SplitRule
+from kneetune.data.soft import is_soft
+from kneetune.data.splits import TEST, TRAIN, SplitRule
 from kneetune.data.targets import Target
 from kneetune.errors import UserError, raise_if_any
 from kneetune.files import digest
@@ -92,7 +93,13 @@ class LabelCohort(Cohort):
         return found
 
     def notes(self) -> list[str]:
-        return informative_gaps(self.exams, self.tasks, list(self.survey), self.splits.fold != TEST)
+        notes = informative_gaps(self.exams, self.tasks, list(self.survey), self.splits.fold != TEST)
+        if is_soft(self.exams.labels(self.tasks)[self.splits.fold != TRAIN]).any():
+            notes.append(
+                "Some of the scored labels are soft. Each counts as positive above 0.5 and as negative below it, so "
+                "those scores show agreement with the labels' source."
+            )
+        return notes
 
     def recorded(self) -> dict[str, Any]:
         return {"targets": self.targets}

@@ -10,7 +10,7 @@ from kneetune.kinds.classification.combinations import best_combination, leaders
 from kneetune.kinds.classification.correction import Judge, Ranking, corrected_scores, rank
 from kneetune.kinds.classification.ensemble import LabelEnsemble, labelled, outputs_of, tuning_bootstrap
 from kneetune.runs.description import Description
-from kneetune.runs.folder import RunFolder
+from kneetune.runs.folder import RunFolder, having_any
 from kneetune.runs.record import Record
 from kneetune.search.selection.ensemble import Choice
 from kneetune.search.selection.pool import Candidate, Pool
@@ -46,7 +46,7 @@ class LabelSelector(Selector):
 def _judge(pool: Pool, trials: Sequence[Candidate], task: str) -> Judge:
     """Return the tuning exams that have a label for this task, and a plane of any of these trials."""
     has_label = labelled(pool, "tuning", task)
-    has_plane = np.any([~np.isnan(trial.best_outputs[:, 0]) for trial in trials], axis=0)
+    has_plane = having_any(pool.split("tuning"), [plane for trial in trials for plane in trial.record.cell.planes])
     exams = tuning_bootstrap(pool, task).among(has_plane[has_label])
     return Judge(has_label & has_plane, outputs_of(trials[0], task), exams)
 

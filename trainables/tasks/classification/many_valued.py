@@ -69,7 +69,7 @@ class WeightedValues(ABC):
     def __init__(self, coding: ManyValuedCoding, labels: np.ndarray, weights: np.ndarray | None) -> None:
         self.coding = coding
         self.labels = labels[:, None]
-        self.weights = np.ones((len(labels), 1)) if weights is None else weights
+        self.weights = np.ones((len(labels), 1)) if weights is None else weights.astype(float)
         self.has_value = (np.unique(labels)[:, None] == labels).astype(float)  # (values, exams)
         self.totals = self.has_value @ self.weights  # (values, draws)
 
@@ -104,7 +104,8 @@ class WeightedValues(ABC):
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Return the weighted mean of values (exams, draws or 1) in each draw."""
-        return (self.weights * values).sum(axis=0, dtype=float) / self.totals.sum(axis=0)
+        sums = values[:, 0] @ self.weights if values.shape[1] == 1 else np.einsum("ed,ed->d", values, self.weights)
+        return sums / self.totals.sum(axis=0)
 
     def _auc(self, output: int, probabilities: np.ndarray) -> np.ndarray:
         return WeightedExams(self._truth[:, output], self.weights).score("auc", probabilities[..., output])

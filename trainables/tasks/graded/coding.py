@@ -39,15 +39,16 @@ class GradedCoding(ManyValuedCoding):
         return self.grades[0] + probabilities @ np.diff(self.grades)
 
     def calls(self, probabilities: np.ndarray, threshold: Any) -> np.ndarray:
-        cuts_reached = (self.expected(probabilities)[..., None] >= np.asarray(threshold)).sum(axis=-1)
-        return self.grades[cuts_reached]
+        expected, cuts = self.expected(probabilities), np.asarray(threshold)
+        steps = enumerate(np.diff(self.grades).astype(np.int8))
+        return sum(((expected >= cuts[..., number]) * step for number, step in steps), np.int8(self.grades[0]))
 
     def by_value(self, probabilities: np.ndarray) -> np.ndarray:
         reaches = np.pad(probabilities, [(0, 0), (1, 1)], constant_values=(1, 0))
         return reaches[:, :-1] - reaches[:, 1:]
 
     def shown(self, calls: np.ndarray) -> np.ndarray:
-        return calls
+        return calls.astype(int)
 
     def weighted(self, labels: np.ndarray, weights: np.ndarray | None = None) -> "WeightedGrades":
         return WeightedGrades(self, labels, weights)
@@ -83,12 +84,14 @@ class WeightedGrades(WeightedValues):
         return self.mean(expected)[:, None] + (halfway - self.mean(self.labels)[:, None]) * narrowing[:, None]
 
     def own_score(self, metric: str, probabilities: np.ndarray, called: np.ndarray) -> np.ndarray:
+        called = called.astype(float)
         errors = called - self.labels
         if metric == "mae":
             return self.mean(np.abs(errors))
         # Kappa compares the squared error with that of the same calls, dealt to the exams at random.
-        by_chance = self._variance(called) + self._variance(self.labels) + self.mean(errors) ** 2
+        by_chance = self.mean(called**2) - 2 * self.mean(called) * self.mean(self.labels) + self.mean(self.labels**2)
         return 1 - self.mean(errors**2) / by_chance
 
     def _variance(self, values: np.ndarray) -> np.ndarray:
-        return self.mean((values - self.mean(values)) ** 2)
+        centred = values - values.mean(axis=0)  # or rounding could swamp a small variance
+        return (self.mean(centred**2) - self.mean(centred) ** 2).clip(min=0)
