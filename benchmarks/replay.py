@@ -8,12 +8,10 @@ import pandas as pd
 
 from benchmarks.jobs import real_data
 from benchmarks.measure import command_line
+from benchmarks.worlds import climb, finished_trial
 from kneetune.runs.folder import RunFolder
-from kneetune.runs.record import Record, ranked
+from kneetune.runs.record import ranked
 from kneetune.search.scheduling.ladder import Ladder
-from kneetune.trainables.cell import Cell
-from kneetune.trainables.results import Epoch
-from kneetune.trainables.settings import Settings
 
 RULES = [(0.05, 3), (0.1, 3), (0.15, 3), (0.35, 3), (0.5, 2)]  # first rung, factor
 DRAWS, CONFIGS = 300, 21
@@ -23,28 +21,13 @@ def replay(whole, first, factor):
     """Return the records as this rule would have left them."""
     epochs = whole[0].settings.epochs
     ladder = Ladder.build(max(1, round(first * epochs)), factor, epochs)
-    records = [record.model_copy(update={"status": "paused", "epochs": []}) for record in whole]
-    while verdicts := ladder.verdicts(records):
-        for record, full in zip(records, whole, strict=True):
-            if verdicts.get(record.key) == "go":
-                end = min(rung for rung in (*ladder.rungs, epochs) if rung > len(record.epochs))
-                record.epochs = full.epochs[:end]
-                record.status = "finished" if end == epochs else "paused"
-            elif verdicts.get(record.key) == "stop":
-                record.status = "stopped"
-    return records
+    return climb(whole, ladder.fair_to(whole))
 
 
 def public_searches(file):
     """Yield searches drawn from a file of curves. Each one's first config is its default, which is never stopped."""
     curves = pd.read_csv(file).filter(like="acc_").dropna().to_numpy()
-    cell = Cell(tasks=("a",), planes=("a",), family="classification")
-    settings = Settings(epochs=curves.shape[1])
-    unused = dict.fromkeys(["train_loss", "tuning_loss", "lr", "seconds"], 1.0)
-    records = []
-    for number, curve in enumerate(curves):
-        epochs = [Epoch(epoch=epoch, score=score, **unused) for epoch, score in enumerate(curve, 1)]
-        records.append(Record(key=str(number), cell=cell, settings=settings, objective="accuracy", epochs=epochs))
+    records = [finished_trial(str(number), curve, "accuracy") for number, curve in enumerate(curves)]
     for seed in range(DRAWS):
         first, *others = (records[i] for i in np.random.default_rng(seed).choice(len(records), CONFIGS, replace=False))
         yield [first.model_copy(update={"default": True}), *others]

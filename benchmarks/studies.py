@@ -1,6 +1,6 @@
 """Whole searches on the demo and on public data, each against what it should reach.
 
-python -m benchmarks.studies [NAME ...]     # all of them take about 80 minutes on 2 cores
+python -m benchmarks.studies [NAME ...]     # all of them take about two hours on 2 cores
 """
 
 import json
@@ -12,11 +12,14 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks import jobs
 from benchmarks.jobs import real_data
+from benchmarks.measure import KNEETUNE
 from kneetune.search.config.load import built_in_spaces
 
 RUN = Path(__file__).resolve().parents[1] / "search" / "run.py"
 OUT = Path("runs/acceptance")
+SEEDS = (0, 1, 2)
 
 
 def search(name, data, keys):
@@ -84,8 +87,55 @@ def hippocampus():
     yield f"in at most 30 minutes: {minutes:.1f}", minutes <= 30
 
 
+def grades():
+    search("grades", "knee_grades/exams.csv", "space=joint tasks=[kl] budget=10m")
+    out = OUT / "grades" / "holdout"
+    subprocess.run(
+        [KNEETUNE, "evaluate", OUT / "grades", f"data={real_data('knee_grades/holdout.csv')}", f"out={out}"], check=True
+    )
+    test = json.loads((out / "summary.json").read_text())["tasks"]["kl"]["test"]
+    yield f"weighted kappa at least 0.74 on {test['exams']} other knees: {test['qwk']:.3f}", test["qwk"] >= 0.74
+
+
+def knee_search(name, keys):
+    """A search on the `knee` job. Returns its recommendation, and the epochs that it trained."""
+    job = json.loads(jobs.knee().read_text())
+    summary, _ = search(name, None, " ".join([*job["keys"], f"data={job['data']}", keys]))
+    return summary["tasks"]["label"]["planes"][job["plane"]]["recommendation"], summary["search"]["epochs_run"]
+
+
+def ends_and_middle(curve):
+    return [curve["mean"][curve["values"].index(value)] for value in (0, 0.5, 1)]
+
+
+def curve():
+    for seed in SEEDS:
+        found, epochs = knee_search(f"curve-{seed}", f"seed={seed}")
+        value, (left, middle, right) = found["settings"]["augment_p"], ends_and_middle(found["curve"])
+        yield f"seed {seed}: at most 155 epochs: {epochs}", epochs <= 155
+        yield f"seed {seed}: a recommendation from 0.2 to 0.8: {value}, {found['verdict']}", 0.2 <= value <= 0.8
+        yield (
+            f"seed {seed}: the curve's ends below its middle: {left:.3f}, {middle:.3f}, {right:.3f}",
+            max(left, right) < middle,
+        )
+
+
+def alike():
+    rates = ",".join(f"3.000{digit}e-4" for digit in range(6))
+    for seed in SEEDS:
+        found, _ = knee_search(
+            f"alike-{seed}",
+            f"trial.augment_p=0.5 trial.lr=3e-4 vary.lr=[{rates}] trial.epochs=6 scheduler=none seed={seed}",
+        )
+        yield (
+            f"seed {seed}: none of six near-identical rates is better: {found['verdict']}",
+            found["verdict"] != "better",
+        )
+
+
 def main():
-    studies = {study.__name__: study for study in (demos, adrenal, joint, recovery, depth, hippocampus)}
+    every = (demos, adrenal, joint, recovery, depth, hippocampus, grades, curve, alike)
+    studies = {study.__name__: study for study in every}
     checks = [check for name in sys.argv[1:] or studies for check in studies[name]()]
     for check, passed in checks:
         print(f"{'ok' if passed else 'FAILED':8}{check}")

@@ -34,6 +34,7 @@ from kneetune.search.planning.inputs import Inputs
 from kneetune.search.planning.plan import Plan, effect_of
 from kneetune.search.scheduling.course import Course
 from kneetune.search.scheduling.dispatcher import Dispatcher
+from kneetune.search.scheduling.reruns import Reruns
 from kneetune.search.scoring import save_outputs
 from kneetune.trainables.probe import pace
 
@@ -79,7 +80,7 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
             push_outputs(folder, folder.mirror, [*export.files(), export.folder / "schema.json"])
     emit("concluded")
 
-    show_results(summary, folder.path, demo_data)
+    show_results(summary, folder.path, demo_data, config.arguments)
     unfinished = sum(record.live for records in dispatcher.cells.values() for record in records)
     if unfinished:
         say(f"The budget ended with {counted(unfinished, 'trial')} unfinished. The same command goes on.")
@@ -160,6 +161,7 @@ def _course(plan: Plan, inputs: Inputs, folder: RunFolder, clock: Clock | None) 
         ladders={cell: part.ladder for cell, part in plan.cells.items()},
         spec_of=inputs.spec,
         views=[Curves(folder).update],
+        reruns=Reruns(plan.reruns, must_fit=plan.config.reruns is None).propose if plan.reruns else None,
     )
     if not plan.sampled:
         return course

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from kneetune.strict import Strict
 
@@ -29,6 +29,7 @@ class Epoch(Strict):
     lr: float  # at the last step
     seconds: float
     slice_score: float | None = None  # the objective over slices, where those are the samples
+    replica_scores: list[float] = Field([])  # the objective of each fold of each repeat, where there are several
 
     @property
     def diverged(self) -> bool:

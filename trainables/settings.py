@@ -62,6 +62,7 @@ class Settings(Framing):
     precision: Annotated[Literal["auto", "float32"], AnyCase, Effect.COST] = Field(
         "auto", description="auto: mixed precision where the hardware has it; or float32"
     )
+    rerun: int = Field(0, ge=0, description="another number trains the same config under other seeds")
 
     backbone: Annotated[str, AnyCase, Only.CLASSIFIER, Effect.COST, Effect.START] = Field(
         "resnet18.tv_in1k", description="a timm model name, or alexnet"
@@ -136,6 +137,10 @@ class Settings(Framing):
     def first_stage(self) -> "Settings":
         """Return the recipe of the frozen epochs. Trials that agree on it need to train those only once."""
         return self.model_copy(update={"depth": "B5"}) if self.frozen_epochs else self
+
+    def config(self) -> "Settings":
+        """Return the recipe of its first training, which all its reruns have in common."""
+        return self.model_copy(update={"rerun": 0}) if self.rerun else self
 
     def channels(self, planes: int) -> int:
         """Return how many channels an image has, in a cell with this many planes."""

@@ -12,7 +12,10 @@ from kneetune.trainables.settings import Settings
 
 def trial_key(cell: Cell, settings: Settings) -> str:
     """Return the name that a recipe's trial has in this cell."""
-    return digest(cell.model_dump(), settings.recipe())[:10]
+    recipe = settings.recipe()
+    if not settings.rerun:  # a first training is named by its config alone
+        del recipe["rerun"]
+    return digest(cell.model_dump(), recipe)[:10]
 
 
 class TrialSpec(Strict):

@@ -63,7 +63,9 @@ class Trial:
         means = _means([self._advance(replica, outputs[replica.repeat]) for replica in self.replicas])
         sound = math.isfinite(means["train_loss"]) and math.isfinite(means["tuning_loss"])
         score = self.task.score(self.held_out, outputs.mean(axis=0)) if sound else math.nan
-        figures = Epoch(epoch=self.epoch, score=score, seconds=time.perf_counter() - started, **means)
+        replica_scores = self._replica_scores(outputs) if sound and len(self.replicas) > 1 else []
+        seconds = time.perf_counter() - started
+        figures = Epoch(epoch=self.epoch, score=score, replica_scores=replica_scores, seconds=seconds, **means)
         self._keep_if_best(figures)
         self.unsaved_seconds += figures.seconds
         return EpochResult(
@@ -127,6 +129,14 @@ class Trial:
                 figures["slice_score"] = evaluation.slice_score
         learner.tuning_losses.append(figures.get("tuning_loss", train_loss))
         return figures
+
+    def _replica_scores(self, outputs: np.ndarray) -> list[float]:
+        """Score each replica alone, which shows the noise of training. A fold that cannot be scored gives NaN."""
+        scores = []
+        for replica in self.replicas:
+            own = self.task.fold[self.held_out] == replica.fold
+            scores.append(self.task.score(self.held_out[own], outputs[replica.repeat, own]) if own.any() else math.nan)
+        return scores
 
     def _keep_if_best(self, figures: Epoch) -> None:
         merit = figures.merit(direction(self.spec.objective))

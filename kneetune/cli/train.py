@@ -1,11 +1,12 @@
-"""`kneetune train`: train an export's recipes again, into a run folder of their own, without Ray."""
+"""`kneetune train`: train the recipes that an export recommends, into a run folder of their own, without Ray."""
 
 from kneetune.cli.out import refuse_stand_in
 from kneetune.errors import UserError
-from kneetune.export.format import REGION
+from kneetune.export.format import REGION, MemberFile
 from kneetune.export.read import Export
+from kneetune.report.console import say
 from kneetune.search.config.commands import Train
-from kneetune.search.config.parse import validate
+from kneetune.search.config.parse import assignments, validate
 from kneetune.search.config.schema import Config
 from kneetune.search.driver import drive
 from kneetune.search.execution.in_process import Workers
@@ -24,7 +25,7 @@ def run(options: Train, path: str) -> int:
 
 
 def _recipes(export: Export, options: Train) -> dict[Cell, Settings]:
-    """Return each member's recipe, under the settings that were typed."""
+    """Return each member's recommended recipe, or its own, under the settings that were typed."""
     fixed = sorted(options.trial.keys() & {"network", "join", *export.first.trial.foreign()})
     if fixed:
         raise UserError(f"trial.{fixed[0]}: cannot be changed for this network")
@@ -32,8 +33,20 @@ def _recipes(export: Export, options: Train) -> dict[Cell, Settings]:
     for name, member in export.members.items():
         if member.cell in recipes:
             raise UserError(f"{export.path}: has several members for {member.cell.name}; train one, such as {name}")
-        recipes[member.cell] = validate(Settings, changed_recipe(member.trial, options.trial, Settings()), "trial.")
+        recipe = _recommended(member) if options.settings == "recommended" else member.trial
+        recipes[member.cell] = validate(Settings, changed_recipe(recipe, options.trial, Settings()), "trial.")
     return recipes
+
+
+def _recommended(member: MemberFile) -> Settings:
+    advice = member.recommendation
+    if not (advice and advice.changes):
+        return member.trial
+    say(
+        f"{member.cell.name}: training the recommended {assignments(advice.settings)}. "
+        "settings=exported trains the recipe of the exported weights instead."
+    )
+    return validate(Settings, member.trial.model_dump() | advice.changes, "recommendation.changes.")
 
 
 def _config(export: Export, options: Train) -> Config:

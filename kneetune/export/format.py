@@ -10,6 +10,7 @@ from kneetune.data.targets import Target
 from kneetune.kinds.scores import Scores, Threshold
 from kneetune.runs.description import Procedure
 from kneetune.search.selection.regression import Scale
+from kneetune.search.selection.schema import Verdict
 from kneetune.strict import Strict
 from kneetune.trainables.cell import Cell
 from kneetune.trainables.settings import Settings
@@ -73,6 +74,15 @@ class Outcome(Strict):
     test: Scores | None
 
 
+class Advice(Strict):
+    """The config that the search recommends for a cell. It need not be the one that trained the exported weights."""
+
+    settings: dict[str, Any]  # the varied ones
+    verdict: Verdict  # against the default config
+    as_good: dict[str, list[Any]]  # each setting's values in the configs that cannot be told from it
+    changes: dict[str, Any]  # laid over `trial`, these give its whole recipe
+
+
 class MemberFile(Strict):
     """`<task>-<plane>.yaml`: one trial's network. Further members of its cell are `<task>-<plane>.2.yaml` and so on."""
 
@@ -81,7 +91,8 @@ class MemberFile(Strict):
     demo: bool
     id: str  # differs between any two trainings
     cell: Cell
-    trial: Settings
+    trial: Settings  # what trained these weights
+    recommendation: Advice | None = None  # what to train next time
     targets: dict[str, Target] = Field({})  # what each task's labels are, unless they are plain binary ones
     labels: dict[str, Annotated[int, Field(ge=1, le=255)]] | None = None  # a segmenter's classes after background
     procedure: Procedure

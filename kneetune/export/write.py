@@ -9,6 +9,7 @@ from kneetune.export.format import (
     ENSEMBLE,
     REGION,
     SEEN,
+    Advice,
     CheckedFile,
     EnsembleFile,
     Input,
@@ -23,6 +24,7 @@ from kneetune.export.format import (
 from kneetune.export.read import Export
 from kneetune.files import digest, file_digest, replacing
 from kneetune.outputs import first_line, write_json, write_yaml
+from kneetune.runs.record import Record
 from kneetune.runs.seen import seen_marks
 from kneetune.search.selection.ensemble import Choice
 from kneetune.search.selection.pool import Candidate, Pool
@@ -42,7 +44,7 @@ def write_export(folder: Path, pool: Pool, choices: Mapping[str, Choice], summar
         seen = _write_seen(draft, pool)
         ids = []
         for candidate, name in names.items():
-            member = _write_member(draft, name, candidate, choices, seen)
+            member = _write_member(draft, name, candidate, choices, seen, _advice(pool, summary, candidate.record))
             ids.append(member.id)
         if pool.procedure.roi.segmenter:
             _copy_export(Export(pool.runs[0].path / REGION), draft / REGION)
@@ -89,7 +91,12 @@ def _write_seen(folder: Path, pool: Pool) -> CheckedFile | None:
 
 
 def _write_member(
-    folder: Path, name: str, candidate: Candidate, choices: Mapping[str, Choice], seen: CheckedFile | None
+    folder: Path,
+    name: str,
+    candidate: Candidate,
+    choices: Mapping[str, Choice],
+    seen: CheckedFile | None,
+    advice: Advice,
 ) -> MemberFile:
     """Write one trial's weights and its YAML."""
     record, run = candidate.record, candidate.run.description
@@ -103,6 +110,7 @@ def _write_member(
         id=digest(sha256),
         cell=record.cell,
         trial=record.settings,
+        recommendation=advice,
         targets={task: target for task, target in run.data.targets.items() if task in record.cell.tasks},
         labels=run.data.labels or None,
         procedure=run.procedure,
@@ -131,6 +139,17 @@ def _write_member(
             del content[key]
     _write_yaml(folder / f"{name}.yaml", content, "One network", run.demo)
     return member
+
+
+def _advice(pool: Pool, summary: Summary, record: Record) -> Advice:
+    """Return the recommendation for an exported trial's cell."""
+    task = record.cell.tasks[0]
+    found = summary.tasks[task].planes[pool.plane_name(record.cell, task)].recommendation
+    assert found is not None
+    recommended = next(other for _, other in pool.records if other.key == found.trial).settings.config()
+    own = record.settings.config().recipe()
+    changes = {name: value for name, value in recommended.recipe().items() if value != own[name]}
+    return Advice(settings=found.settings, verdict=found.verdict, as_good=found.as_good, changes=changes)
 
 
 def _own_outcome(candidate: Candidate, choice: Choice) -> Outcome:

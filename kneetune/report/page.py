@@ -9,9 +9,8 @@ from urllib.parse import quote
 import jinja2
 
 from kneetune.errors import UserError
-from kneetune.kinds import direction
 from kneetune.outputs import csv_text
-from kneetune.report import tables
+from kneetune.report import advice, tables
 from kneetune.report.console import duration
 from kneetune.report.figure import Figure
 from kneetune.report.picture import Picture
@@ -96,7 +95,7 @@ def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[st
         tasks[task] = {
             "found": found,
             "won": {plane: assignments(winner.choices or winner.settings) for plane, winner in used.items()},
-            "verdict": _verdict(found, found.objective),
+            "against_default": _against_default(found),
             "comparisons": tables.comparison_lines(task, found),
             "metrics": views.metrics_table(task, found),
             "figures": views.model_figures(pool, task, found),
@@ -112,6 +111,8 @@ def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[st
         "tasks": tasks,
         "effort": f"{effort.epochs_run} of {effort.epochs_without_stopping} epochs were trained, in "
         f"{duration(seconds)} of worker time. That is {saved:.0%} fewer than finishing every trial on its own.",
+        "advice": advice.advice_table(summary),
+        "doubts": advice.doubt_lines(summary),
         "winners": tables.winners_table(summary),
         "config_tables": tables.config_tables(summary),
         "config_figures": config_figures,
@@ -120,19 +121,17 @@ def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[st
     }
 
 
-def _verdict(found: TaskSummary, objective: str) -> str:
+def _against_default(found: TaskSummary) -> str:
+    """Compare two models. Each is one training, so this says nothing of their configs."""
     if "default" not in found.comparisons:
-        return "There is no finished default config to compare it with."
+        return ""
     split, gap = tables.reported_difference(found.comparisons["default"])
     if gap.interval == [0, 0]:
-        return "Nothing did better than the default config."
-    if gap.tied:
-        outcome = "ties with"
-    elif direction(objective) * gap.difference > 0:
-        outcome = "beats"
-    else:
-        outcome = "loses to"
-    return f"It {outcome} the default config on the {split} split: {tables.difference(gap)}."
+        return "These weights are those that the default config gave."
+    return (
+        f"On the {split} split these weights differ from those that the default config gave by "
+        f"{tables.difference(gap)}. That compares two trainings, and other seeds may reverse it."
+    )
 
 
 def _leaders_table(records: Sequence[Record], varied: Sequence[str]) -> Table:

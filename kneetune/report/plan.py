@@ -28,6 +28,7 @@ def show_plan(plan: Plan, share: Share, clock: Clock | None, folder: Path, disk:
         *_data_lines(plan),
         *_recipe_lines(plan),
         ("Search", _search(plan)),
+        *_default_lines(plan),
         ("Workers", _workers(share)),
         ("Cost", _cost(plan, clock)),
         ("Folder", f"{folder} (up to about {disk / 1e9:.2g} GB of disk)"),
@@ -53,7 +54,9 @@ def _data_lines(plan: Plan) -> list[Line]:
         labels, finder = ", ".join(config.roi.labels), config.roi.segmenter or "each exam's mask"
         lines.append(("Region", f"exams are cropped round the labels {labels}, found by {finder}"))
     if config.base:
-        lines.append(("Base", f"{config.base}: each cell's winner there is its default config here, on its splits"))
+        lines.append(
+            ("Base", f"{config.base}: each cell's recommendation there is its default config here, on its splits")
+        )
     return lines
 
 
@@ -82,9 +85,28 @@ def _search(plan: Plan) -> str:
         parts = [f"{counted(plan.count, 'trial')} in {cells} (varying {varied or 'nothing'})"]
     rungs = sorted({rung for part in plan.cells.values() for rung in part.ladder.rungs})
     parts.append(f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping")
+    if plan.reruns and plan.config.reruns is None:
+        parts.append("then the leaders again under new seeds, if the budget has room")
+    elif plan.reruns:
+        parts.append(f"then the leaders again under {counted(plan.reruns, 'new seed')}")
     if plan.fitted_epochs:
         parts.append("epochs are fitted to the budget")
     return "; ".join(parts)
+
+
+def _default_lines(plan: Plan) -> list[Line]:
+    """Return a warning if a grid lacks its default config."""
+    for cell, part in plan.cells.items():
+        if cell in plan.cohort.cells and len(part.trials) > 1 and not any(record.default for record in part.trials):
+            own = part.default.model_dump(include=set(part.space.names))
+            return [
+                (
+                    "",
+                    f"This space has no default config to compare with, as its grid lacks {assignments(own)}.",
+                ),
+                ("", "To name one, type trial.<setting>=VALUE beside vary.<setting>."),
+            ]
+    return []
 
 
 def _workers(share: Share) -> str:

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from kneetune import events
 from kneetune.errors import listing
-from kneetune.report import tables
+from kneetune.report import advice, tables
 from kneetune.report.console import console, say, table
 from kneetune.report.tables import Table
 from kneetune.runs.record import Record
 from kneetune.search.selection.schema import Summary
 
-CONFIG_COLUMN = 2  # of the table of winners
-OTHER_COLUMNS_WIDTH = 65  # characters that this table needs besides that column
+NAMING_COLUMNS = 2  # the task and the plane
+CONFIG_COLUMNS = ("use", "as good", "trial")  # the headings of the columns that may be too wide
+COLUMN_GAP = 3
 
 
 def show_failures(records: Sequence[Record]) -> bool:
@@ -29,14 +30,20 @@ def show_failures(records: Sequence[Record]) -> bool:
     return bool(causes)
 
 
-def show_results(summary: Summary, folder: Path, demo_data: Path | None = None) -> None:
+def show_results(summary: Summary, folder: Path, demo_data: Path | None = None, arguments: Sequence[str] = ()) -> None:
+    """Show a summary. `arguments` are those of the search's command, if they are known."""
     say("\nDEMO results\n" if summary.demo else "\nResults\n")
     if summary.cautions:
         say("\n".join(summary.cautions) + "\n")
 
     for config_table in tables.config_tables(summary):
         show_table(config_table)
-    _show_winners(tables.winners_table(summary))
+    recommended = advice.advice_table(summary)
+    if recommended:
+        _show_with_configs(recommended)
+    for line in advice.doubt_lines(summary, arguments):
+        say(line + "\n")
+    _show_with_configs(tables.winners_table(summary))
     show_table(tables.ensembles_table(summary))
     for task, found in summary.tasks.items():
         for own_table in found.task_kind.views.terminal_tables(task, found):
@@ -61,16 +68,23 @@ def show_table(shown: Table) -> None:
     console.print(table(shown.header, shown.rows))
 
 
-def _show_winners(winners: Table) -> None:
-    """Show the table of winners. Configs with many settings would fold in their column, so they follow it as lines."""
-    widest = max(len(str(row[CONFIG_COLUMN])) for row in winners.rows)
-    if widest <= console.width - OTHER_COLUMNS_WIDTH:
-        show_table(winners)
-        return
+def _show_with_configs(shown: Table) -> None:
+    """Show a table of cells. Configs with many settings would fold in their columns, so they follow it as lines."""
+    widths = [
+        max(len(str(text)) for text in column) + COLUMN_GAP for column in zip(shown.header, *shown.rows, strict=True)
+    ]
+    moved = []
+    for index in sorted(range(NAMING_COLUMNS, len(widths)), key=lambda index: -widths[index]):
+        if sum(widths) > console.width and shown.header[index] in CONFIG_COLUMNS:
+            moved.append(index)
+            widths[index] = 0
 
-    header = [*winners.header[:CONFIG_COLUMN], *winners.header[CONFIG_COLUMN + 1 :]]
-    rows = [[*row[:CONFIG_COLUMN], *row[CONFIG_COLUMN + 1 :]] for row in winners.rows]
-    show_table(Table(winners.name, winners.title, header, rows))
-    for task, plane, config, *_ in winners.rows:
-        say(textwrap.fill(f"{task} {plane}: {config}", console.width, subsequent_indent="    ", break_on_hyphens=False))
-    say()
+    kept = [index for index in range(len(widths)) if index not in moved]
+    rows = [[row[index] for index in kept] for row in shown.rows]
+    show_table(Table(shown.name, shown.title, [shown.header[index] for index in kept], rows))
+    for row in shown.rows:
+        for index in sorted(moved):
+            line = f"{row[0]} {row[1]}, {shown.header[index]}: {row[index]}"
+            say(textwrap.fill(line, console.width, subsequent_indent="    ", break_on_hyphens=False))
+    if moved:
+        say()

@@ -8,11 +8,14 @@ from kneetune.report.figure import GREY, Figure, Trace, colour, figure
 from kneetune.runs.record import Record, ranked
 from kneetune.search.config.parse import assignments, typed
 from kneetune.search.config.space import Space
+from kneetune.search.selection.claims.axes import Axis
+from kneetune.search.selection.claims.evidence import Evidence
+from kneetune.search.selection.claims.fit import Curve
+from kneetune.search.selection.claims.importance import importances
 
 MOST_COLOURS = 8  # more configs than this cannot be told apart by colour
 LONGEST_LEGEND = 60  # characters of a config's name
 MAX_CURVES = 300  # in a cell's figure
-LOG_AXIS_RATIO = 30  # values that span this factor or more get a logarithmic axis
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -23,13 +26,13 @@ def study_figures(records: Sequence[Record], space: Space, varied: Sequence[str]
     for task, trials in _grouped(eligible, lambda record: record.cell.task).items():
         if len(trials) == 1:
             continue
-        names = list(dict.fromkeys(name for record in trials for name in record.label(varied)))
+        names = list(dict.fromkeys(name for record in trials for name in record.label(varied) if name != "rerun"))
         sampled = any(record.number is not None for record in trials)
         if sampled:
             figures += [_history(task, trials, varied), *_importances(space, trials)]
-        elif len(names) == 1:
-            figures.append(_score_against(names[0], task, trials, space))
-        elif names:
+        if len(names) == 1:
+            figures.append(_score_against(names[0], task, trials, space, records))
+        elif names and not sampled:
             figures += trials[0].cell.task_family.kinds[0].views.grid_figures(task, trials, varied)
     return figures
 
@@ -85,41 +88,55 @@ def _curves(trials: Sequence[Record], varied: Sequence[str]) -> Figure:
     return figure(f"{cell.task}, {cell.plane}", traces, "epoch", _score_axis(trials), xaxis=whole_ticks)
 
 
-def _score_against(name: str, task: str, trials: Sequence[Record], space: Space) -> Figure:
-    """Draw a grid that varies one name. Values that have an order are joined by a line."""
+def _score_against(name: str, task: str, trials: Sequence[Record], space: Space, records: Sequence[Record]) -> Figure:
+    """Draw the trials of a search that varies one name. Where its values have an order, draw the fitted curve too."""
     values = {record.key: record.varied([name])[name] for record in trials}
     numeric = all(type(value) in (int, float) for value in values.values())
-    categories = [typed(option) for option in space.tree.get(name, [])]
 
-    def position(record: Record) -> Any:
-        return values[record.key] if numeric else typed(values[record.key])
-
-    def order(record: Record) -> float:
-        if numeric:
-            return position(record)
-        return categories.index(position(record)) if position(record) in categories else len(categories)
+    def position(value: Any) -> Any:
+        return value if numeric else typed(value)
 
     traces = []
     for index, (plane, own) in enumerate(_by_plane(trials).items()):
-        own.sort(key=order)
-        trace = _markers(plane, own, index, [position(record) for record in own])
-        if numeric or name == "depth":
-            trace |= {"mode": "lines+markers", "line": {"width": 1, "dash": "dot", "color": colour(index)}}
-        traces.append(trace)
+        others = [record for record in records if record.cell != own[0].cell]
+        curve = Evidence(own, others, [name]).curve()
+        if curve and curve.axis.name == name:
+            traces += _curve_traces(curve, plane, index, list(map(position, curve.values)))
+        traces.append(_markers(plane, own, index, [position(values[record.key]) for record in own]))
 
     layout: dict[str, Any]
     if numeric:
-        lowest, highest = min(values.values()), max(values.values())
-        layout = {"xaxis": {"type": "log" if lowest > 0 and highest >= LOG_AXIS_RATIO * lowest else "linear"}}
+        axis = Axis.of(name, list(values.values()))
+        layout = {"xaxis": {"type": "log" if axis.log and axis.values[0] > 0 else "linear"}}
     else:  # the planes' markers stand side by side, so that equal scores all show
-        axis = {"type": "category", "categoryorder": "array", "categoryarray": categories}
-        layout = {"xaxis": axis, "scattermode": "group", "scattergap": 0.7}
+        categories = [typed(option) for option in space.tree.get(name, [])]
+        layout = {"xaxis": {"type": "category", "categoryorder": "array", "categoryarray": categories}}
+        if all(trace["mode"] == "markers" for trace in traces):
+            layout |= {"scattermode": "group", "scattergap": 0.7}
     return figure(f"{task}: score by {name}", traces, name, _score_axis(trials), **layout)
+
+
+def _curve_traces(curve: Curve, plane: str, index: int, x: list[Any]) -> list[Trace]:
+    """Return a fitted curve's band, and then its line."""
+    common = {"mode": "lines", "legendgroup": plane, "showlegend": False}
+    band = {
+        "x": [*x, *reversed(x)],
+        "y": [*curve.high, *curve.low[::-1]],
+        "name": f"{plane}, 95% band",
+        "fill": "toself",
+        "fillcolor": colour(index),
+        "opacity": 0.13,
+        "line": {"width": 0},
+        "hoverinfo": "skip",
+    }
+    line = {"x": x, "y": curve.mean, "name": f"{plane}, fitted", "line": {"width": 2.5, "color": colour(index)}}
+    return [band | common, line | common]
 
 
 def _history(task: str, trials: Sequence[Record], varied: Sequence[str]) -> Figure:
     traces = []
-    for index, (plane, own) in enumerate(_by_plane(trials).items()):
+    sampled = [record for record in trials if record.number is not None]
+    for index, (plane, own) in enumerate(_by_plane(sampled).items()):
         trace = _markers(plane, own, index, [record.number for record in own])
         traces.append(trace | {"hovertext": [record.name(varied) for record in own]})
     title = f"{task}: trials in the order they were sampled"
@@ -127,29 +144,32 @@ def _history(task: str, trials: Sequence[Record], varied: Sequence[str]) -> Figu
 
 
 def _importances(space: Space, trials: Sequence[Record]) -> list[Figure]:
-    from kneetune.search.scheduling.importance import importances  # a grid's page does not wait for Optuna's import
-
+    """Draw the settings whose effect stands out from shuffled scores, if any does."""
+    planes = _by_plane(trials)
     traces = []
-    for plane, own in _by_plane(trials).items():
-        shares = importances(space, own)
-        if shares:
-            traces.append({"type": "bar", "orientation": "h", "name": plane, "x": [*shares.values()], "y": [*shares]})
+    for plane, own in planes.items():
+        found = importances(space, own, cells=len(planes))
+        if found:
+            name = f"{plane}, by epoch {found.epoch}"
+            shares = dict(reversed(found.shares.items()))  # Plotly draws the last bar on top
+            traces.append({"type": "bar", "orientation": "h", "name": name, "x": [*shares.values()], "y": [*shares]})
     if not traces:
         return []
-    title = f"{trials[0].cell.task}: Optuna's importances, from {len(trials)} trials"
-    return [figure(title, traces, "share", "", yaxis={"dtick": 1})]
+    title = f"{trials[0].cell.short_task}: importances that stand out from shuffled scores"
+    return [figure(title, traces, "share of the ranks' variance", "", yaxis={"dtick": 1}, showlegend=True)]
 
 
 def _markers(name: str, trials: Sequence[Record], index: int, x: Sequence[Any]) -> Trace:
-    """Return a marker for each trial's best score. One that did not finish is hollow."""
+    """Return a marker for each trial's best score. One that did not finish is hollow, and smaller the shorter it is."""
     return {
         "x": list(x),
         "y": [record.best().score for record in trials],
         "mode": "markers",
         "name": name,
+        "legendgroup": name,
         "hovertext": [f"{record.status} after {len(record.epochs)} epochs" for record in trials],
         "marker": {
-            "size": 9,
+            "size": [4 + 6 * record.scored_epochs / record.settings.epochs for record in trials],
             "color": colour(index),
             "symbol": ["circle" if record.status == "finished" else "circle-open" for record in trials],
         },

@@ -6,7 +6,7 @@ from statistics import mean
 
 from kneetune.kinds.scores import Scores
 from kneetune.search.config.parse import assignments, typed
-from kneetune.search.selection.schema import Comparison, Row, Summary, TaskSummary, Winner
+from kneetune.search.selection.schema import Comparison, Row, Summary, TaskSummary
 from kneetune.search.selection.uncertainty import Difference
 
 Columns = dict[str, Sequence[object]]  # by heading
@@ -62,9 +62,11 @@ def winners_table(summary: Summary) -> Table:
         for plane, winner in found.planes.items():
             config = assignments(winner.choices or winner.settings) or "-"
             scores = [estimate(winner.tuning, found.objective), score(winner.test, found.objective)]
-            rows.append([task, plane, config, winner.best_epoch, *scores, _ties(winner)])
-    header = ["task", "plane", "winner", "epoch", "tuning", "test", "ties with"]
-    return Table("winners", f"Each cell's winner: {objectives(summary)}", header, rows)
+            rows.append([task, plane, config, winner.best_epoch, *scores])
+    header = ["task", "plane", "trial", "epoch", "tuning", "test"]
+    return Table(
+        "winners", f"Each cell's winner, the training whose weights are exported: {objectives(summary)}", header, rows
+    )
 
 
 def ensembles_table(summary: Summary) -> Table:
@@ -139,9 +141,3 @@ def _all_tasks_table(tasks: Mapping[str, TaskSummary], metric: str) -> Table:
 def _config_name(row: Row) -> str:
     name = assignments(row.choices) or "-"
     return f"{name} (default)" if row.default else name
-
-
-def _ties(winner: Winner) -> str:
-    if not winner.rivals:
-        return "-"
-    return f"{sum(rival.tied for rival in winner.rivals)} of {len(winner.rivals)} finished"

@@ -48,6 +48,11 @@ class Record(BaseModel):
         return self.status in ("pending", "running", "paused")
 
     @property
+    def is_rerun(self) -> bool:
+        """Whether it trains another trial's config again, under other seeds."""
+        return bool(self.choices.get("rerun"))
+
+    @property
     def resting(self) -> Status:
         """The status of an unfinished trial that is not running."""
         return "paused" if self.epochs else "pending"

@@ -13,6 +13,7 @@ Row = list[object]
 
 def trials_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list[str], list[Row]]:
     """Return the header and the rows of a table with one row a trial."""
+    varied = _with_reruns(records, varied)
     header = [*NAMING, *varied, "status", "epochs_run", "best_epoch", "score", "default", "error"]
     rows = [_naming(record, varied) + _outcome(record) for record in _in_order(records, varied)]
     return header, rows
@@ -20,7 +21,8 @@ def trials_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list
 
 def epochs_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list[str], list[Row]]:
     """Return the header and the rows of a table with one row for each trial and epoch."""
-    figures = list(Epoch.model_fields)
+    varied = _with_reruns(records, varied)
+    figures = [name for name in Epoch.model_fields if name != "replica_scores"]
     if not any(record.settings.sample == "slice" for record in records):
         figures.remove("slice_score")
     rows = []
@@ -46,6 +48,11 @@ def write_splits_table(folder: RunFolder) -> None:
         for exam, patient, split, fold in folder.exams[["patient", "split", "fold"]].itertuples()
     ]
     _write(folder, "splits.csv", ["id", "patient", "split", "fold"], rows, public=False)
+
+
+def _with_reruns(records: Sequence[Record], varied: Sequence[str]) -> Sequence[str]:
+    has_reruns = any(record.is_rerun for record in records)
+    return [*varied, "rerun"] if has_reruns and "rerun" not in varied else varied
 
 
 def _naming(record: Record, varied: Sequence[str]) -> Row:

@@ -1,6 +1,6 @@
 """The keys of every command but `search`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -52,7 +52,10 @@ class Evaluate(Strict):
 class Train(Strict):
     data: str = Field(description="labelled exams")
     out: str = Field(description="the new run folder")
-    trial: dict[str, Any] = Field({}, description="trial.<setting> overrides the exported one")
+    settings: Literal["recommended", "exported"] = Field(
+        "recommended", description="recommended, or exported for those that trained the exported weights"
+    )
+    trial: dict[str, Any] = Field({}, description="trial.<setting> overrides those")
     positive_from: Grades = Field({})
     resources: Resources = Resources()
     folds: Folds | None = Field(None, description="null: as exported")

@@ -42,10 +42,10 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
     Without `inherit`, a base run is not opened: it may be on a cluster's head.
     """
     typed = parse_overrides(arguments)
-    pinned = _section(typed, "trial")
-    both = sorted(pinned.keys() & _section(typed, "vary").keys())
-    if both:
-        raise UserError(f"trial.{both[0]} fixes the setting that vary.{both[0]} searches; give only one")
+    typed_trial = _section(typed, "trial")
+    # A setting that is typed is no longer searched, unless it is typed under `vary` too. Then it is the default.
+    defaults = typed_trial.keys() & {key for key, given in _section(typed, "vary").items() if given is not None}
+    pinned = typed_trial.keys() - defaults
 
     file = space_file(str(typed.get("space", Config().space)))
     tree, own_demo = _read_space(file)
@@ -64,9 +64,11 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
     tree = merge(tree, typed)
     tree["space"] = file.stem
     tree["vary"] = Space(checked(vary)).without(pinned).tree
-    if base:  # its winners stand in for the space's own recipe, and `planning.base` lays these keys over them
-        tree["base_overrides"] = {"trial": pinned, "per_plane": _section(typed, "per_plane")}
-    if "epochs" in pinned and "fit_budget" not in typed:
+    if base:  # its recommendations stand in for the space's own recipe, and `planning.base` lays these keys over them
+        tree["base_overrides"] = {"trial": typed_trial, "per_plane": _section(typed, "per_plane")}
+    tree["typed_defaults"] = sorted(defaults)
+    tree["arguments"] = list(arguments)
+    if "epochs" in typed_trial and "fit_budget" not in typed:
         tree["fit_budget"] = False
     shrunk = {key: value for key, value in flatten(demo).items() if key not in flatten(typed)}
     return _validated(tree), shrunk

@@ -51,6 +51,7 @@ def _axes(code: str) -> str:
 
 
 MAX_SAMPLED = 2000  # trials a cell
+RERUNS = 2  # of each leader, where a budget has room
 Names = Annotated[list[str], BeforeValidator(_names), Field(min_length=1)]
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Folds = Annotated[int, Field(ge=1, le=20)]
@@ -141,8 +142,12 @@ class Config(DataKeys):
     trials: Annotated[int, Field(ge=1, le=MAX_SAMPLED)] | None = Field(
         None, description="sample this many a cell; null: the grid, or else 30, or all that the budget allows"
     )
-    base: str | None = Field(None, description="an earlier run: each cell starts from its winner, on its splits")
+    base: str | None = Field(
+        None, description="an earlier run: each cell starts from its recommendation, on its splits"
+    )
     base_overrides: dict[str, Any] = Field({}, exclude=True)  # the settings that were typed beside `base`
+    typed_defaults: list[str] = Field([], exclude=True)  # the varied settings whose default was typed
+    arguments: list[str] = Field([], exclude=True)  # the command line
     roi: Region = Region()
     objective: Annotated[Metric | None, AnyCase] = Field(
         None, description="the metric that ranks trials; null: auc, or qwk for grades, or dice for a U-Net"
@@ -158,6 +163,9 @@ class Config(DataKeys):
     cluster: str | None = Field(None, description="a cluster's YAML, or none; null: the one that `ray up` launched")
     storage: str | None = Field(None, description="a shared folder, s3:// or gs://; needed with several nodes")
     repeats: int = Field(1, ge=1, le=20, description="seeds trained for each config")
+    reruns: Annotated[int, Field(ge=0, le=20)] | None = Field(
+        None, description="more seeds for each cell's two leaders and its default; null: up to 2, if a budget has room"
+    )
     seed: int = Field(0, ge=0, description="the root seed of training; splits do not depend on it")
     protocol: Annotated[Protocol, AnyCase] = Field(
         "holdout", description="holdout, or paper for the paper's optimistic procedure"

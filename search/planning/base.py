@@ -1,4 +1,4 @@
-"""Starting from earlier recipes: the winners of `base=RUN`, on that run's splits, or those of an export."""
+"""Starting from earlier recipes: what `base=RUN` recommends, on that run's splits, or those of an export."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,9 +7,10 @@ from typing import Any
 from kneetune.data.exams import Exams
 from kneetune.errors import UserError
 from kneetune.runs.folder import RunFolder
-from kneetune.runs.record import winners
+from kneetune.runs.record import Record, winners
 from kneetune.search.config.parse import validate
 from kneetune.search.config.schema import Config
+from kneetune.search.selection.schema import read_summary
 from kneetune.trainables.cell import Cell
 from kneetune.trainables.settings import Settings
 
@@ -37,9 +38,9 @@ def changed_recipe(recipe: Settings, changes: Mapping[str, Any], unfilled: Setti
 
 
 def base_recipes(config: Config, cells: list[Cell]) -> dict[Cell, Settings]:
-    """Return each cell's winner in the base, under the settings that were typed."""
+    """Return each cell's recommended recipe in the base, under the settings that were typed."""
     base, typed = RunFolder(str(config.base)), config.base_overrides
-    best = winners(base.records())
+    best = _recommended_trials(base)
     recipes = {}
     for cell in cells:
         if cell not in best:
@@ -48,6 +49,22 @@ def base_recipes(config: Config, cells: list[Cell]) -> dict[Cell, Settings]:
         changes = typed["trial"] | typed["per_plane"].get(cell.plane, {})
         recipes[cell] = validate(Settings, changed_recipe(best[cell].settings, changes, config.trial), "trial.")
     return recipes
+
+
+def _recommended_trials(base: RunFolder) -> dict[Cell, Record]:
+    """Return the trial whose config the base recommends, for each cell that has a winner.
+
+    A run that has not ended recommends its default config. One of format version 1 knows only its winners.
+    """
+    records = base.records()
+    chosen = winners(records)
+    file = base.path / "summary.json"
+    if file.exists():
+        planes = [winner for found in read_summary(file).tasks.values() for winner in found.planes.values()]
+        keys = {winner.recommendation.trial for winner in planes if winner.recommendation}
+    else:
+        keys = {record.key for record in records if record.default and record.status != "diverged"}
+    return chosen | {record.cell: record for record in records if record.key in keys and record.cell in chosen}
 
 
 def base_weight_files(config: Config) -> list[str]:

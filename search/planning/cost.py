@@ -9,6 +9,7 @@ from kneetune.runs.record import Record
 from kneetune.search.planning.plan import Plan
 from kneetune.search.scheduling.dispatcher import KEPT, SETTLINGS
 from kneetune.search.scheduling.ladder import FIRST_SAMPLED
+from kneetune.search.scheduling.reruns import LEADERS
 from kneetune.trainables.augment import CROP, CROPPING
 from kneetune.trainables.cell import Cell
 from kneetune.trainables.probe import Pace, Workload
@@ -118,7 +119,8 @@ def planned_epochs(plan: Plan, cell: Cell) -> int:
     part = plan.cells[cell]
     stand_in = part.trials[0].model_copy(update={"default": False})
     unsampled = [stand_in for _ in range(_trial_count(plan, cell) - len(part.trials))]
-    return part.ladder.epochs_left([*part.trials, *unsampled])
+    reruns = (plan.config.reruns or 0) * _rerun_configs(plan, cell)  # those that only fill a budget are left out
+    return part.ladder.epochs_left([*part.trials, *unsampled]) + reruns * part.default.epochs
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ class Disk:
 
 def _kept_weights(plan: Plan, cell: Cell) -> int:
     """Count the copies of weights that a cell ends with: its leaders', its default's and the exported one."""
-    trials = _trial_count(plan, cell)
+    trials = _trial_count(plan, cell) + plan.reruns * _rerun_configs(plan, cell)
     kept = trials if plan.config.compare else min(trials, KEPT + 1)
     return kept + 1
 
@@ -169,6 +171,11 @@ def _paused_trials(plan: Plan, cell: Cell, slots: int) -> int:
     if any(settings.frozen_epochs for settings in part.extremes):
         paused += 1  # a shared first stage
     return paused
+
+
+def _rerun_configs(plan: Plan, cell: Cell) -> int:
+    trials = _trial_count(plan, cell)
+    return min(trials, LEADERS + 1) if trials > 1 else 0
 
 
 def _trial_count(plan: Plan, cell: Cell) -> int:

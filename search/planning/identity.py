@@ -124,7 +124,7 @@ def _identity(plan: Plan, procedure: Procedure, data: Data) -> dict[str, Any]:
         # A sampled search always trains its default config, so there even the varied settings' defaults count.
         searched = set() if plan.sampled or config.base else plan.space(cell).tree.keys() & SETTINGS
         for name, value in plan.record(cell, Point({}, {})).settings.recipe().items():
-            if name not in searched and value != plan.defaults[name]:
+            if name in config.typed_defaults or (name not in searched and value != plan.defaults[name]):
                 identity[f"{cell.name}.{name}"] = value
     return identity
 

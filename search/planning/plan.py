@@ -10,7 +10,7 @@ from kneetune.data.survey import require_spacing
 from kneetune.errors import UserError, suggest
 from kneetune.kinds import Metric
 from kneetune.runs.record import Record
-from kneetune.search.config.schema import MAX_SAMPLED, Config
+from kneetune.search.config.schema import MAX_SAMPLED, RERUNS, Config
 from kneetune.search.config.space import MAX_GRID, Point, Space
 from kneetune.search.planning.base import base_recipes, base_weight_files, changed_recipe
 from kneetune.search.planning.cohort import Cohort
@@ -72,6 +72,13 @@ class Plan:
         if Space(config.vary).continuous:
             return MAX_SAMPLED if config.budget else DEFAULT_SAMPLED
         return None
+
+    @property
+    def reruns(self) -> int:
+        """How many more times each cell's leaders may be trained."""
+        if self.config.reruns is not None:
+            return self.config.reruns
+        return RERUNS if self.config.budget else 0
 
     @cached_property
     def cells(self) -> dict[Cell, CellPlan]:
@@ -166,7 +173,7 @@ class Plan:
         if self.sampled:
             return [default]
         points = list(space.grid())
-        if self.config.base:  # its winner is the default config, even where the grid lacks it
+        if self.config.base or self.config.typed_defaults:  # those defaults are trained even where the grid lacks them
             points.append(default)
         return points
 
@@ -175,7 +182,6 @@ class Plan:
         for record in trials:
             record.default = effect_of(record.settings) == effect_of(default)
             record.number = 0 if self.sampled else None
-        # The default goes first, and the rest in hash order, so that a budget cuts no end off the grid.
         trials.sort(key=lambda record: (not record.default, record.key))
 
         space = self.space(cell)
@@ -187,8 +193,8 @@ class Plan:
             extremes += [self.record(cell, point).settings for point in to_prepare.grid()]
         if any(settings.crop_mm for settings in extremes):
             require_spacing(self.cohort.exams, self.cohort.survey, cell.planes)
-        ladder = self._ladder(cell, default, extremes, self.sampled or len(trials))
-        return CellPlan(self._shapes(cell), space, default, trials, extremes, ladder)
+        ladder = self._ladder(cell, default, extremes, self.sampled or len(trials)).fair_to(trials)
+        return CellPlan(self._shapes(cell), space, default, ladder.starting_order(trials), extremes, ladder)
 
     def _ladder(self, cell: Cell, default: Settings, recipes: list[Settings], trials: int) -> Ladder:
         config = self.config

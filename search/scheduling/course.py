@@ -27,6 +27,7 @@ class Course:
     deadline: float = math.inf  # on the monotonic clock
     open_cells: int | None = None  # the most cells that may be under way at once, to bound the disk
     views: Sequence[View] = ()  # besides the tables
+    reruns: Proposer | None = None  # it is asked once a cell's other trials have ended
 
 
 @dataclass(frozen=True)

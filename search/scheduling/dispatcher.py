@@ -43,6 +43,7 @@ class Dispatcher:
         self._overdue: Record | None = None  # the waiting trial that a running one has made way for
         self._views_due = -math.inf
         self._enrol_trials()
+        self._awaiting_reruns = list(self.cells) if course.reruns else []
         for cell in self.cells:
             self._settle(cell)
             if self._lacks_first_samples(cell):
@@ -140,12 +141,16 @@ class Dispatcher:
         return max(0, planned - sum(map(len, self.unsaved.values())))
 
     def _enrol_trials(self) -> None:
-        """Put the planned trials in their cells, and after them those that earlier starts have sampled."""
+        """Put the planned trials in their cells, and after them those that earlier starts have sampled or rerun."""
         sampled = [record for record in self.records.values() if record.cell in self.proposers and not record.default]
         sampled.sort(key=lambda record: record.number or 0)
+        grid = {(record.cell, record.settings.config()) for record in self.course.trials}
+        reruns = [r for r in self.records.values() if r.is_rerun and (r.cell, r.settings.config()) in grid]
         # A trial is known by its settings. The key that it was recorded under is only the name of its folder.
         recorded = {trial_key(record.cell, record.settings): record for record in self.records.values()}
-        trials = {trial_key(record.cell, record.settings): record for record in [*self.course.trials, *sampled]}
+        trials = {
+            trial_key(record.cell, record.settings): record for record in [*self.course.trials, *sampled, *reruns]
+        }
         for identity, planned in trials.items():
             record = recorded.get(identity) or planned.model_copy()
             self.records[record.key] = record
@@ -206,9 +211,17 @@ class Dispatcher:
             if ready:
                 return self._ready[max(ready, key=self._urgency)][0]
             growing = [cell for cell in cells if cell in self.proposers]
-            if is_late or not growing:
+            ended = [cell for cell in self._awaiting_reruns if self._has_ended(cell)]
+            if is_late or not (growing or ended):
                 return None
-            self._grow(min(growing, key=lambda cell: len(self.cells[cell])))
+            if growing:
+                self._grow(min(growing, key=lambda cell: len(self.cells[cell])))
+            else:
+                self._rerun(min(ended, key=lambda cell: sum(record.is_rerun for record in self.cells[cell])))
+
+    def _has_ended(self, cell: Cell) -> bool:
+        """Tell whether a cell's search is over, but for its reruns."""
+        return cell not in self.proposers and all(record.is_rerun for record in self.cells[cell] if record.live)
 
     def _urgency(self, cell: Cell) -> tuple[bool, bool, int]:
         """Rank untouched cells first; then those with a trial under way, which frees disk; then the most behind."""
@@ -217,9 +230,20 @@ class Dispatcher:
 
     def _grow(self, cell: Cell) -> None:
         """Ask a cell's proposer for new trials."""
-        proposed = self.proposers[cell](self.cells[cell], self.course.deadline - time.monotonic())
+        firsts = [record for record in self.cells[cell] if not record.is_rerun]
+        proposed = self.proposers[cell](firsts, self.course.deadline - time.monotonic())
         if not proposed:
             del self.proposers[cell]
+        self._add(cell, proposed)
+
+    def _rerun(self, cell: Cell) -> None:
+        assert self.course.reruns is not None
+        proposed = self.course.reruns(self.cells[cell], self.course.deadline - time.monotonic())
+        if not proposed:
+            self._awaiting_reruns.remove(cell)
+        self._add(cell, proposed)
+
+    def _add(self, cell: Cell, proposed: list[Record]) -> None:
         for record in proposed:
             self.ledger.open_trial(record)
             self.records[record.key] = record

@@ -68,7 +68,7 @@ class Sampler:
 
     @cached_property
     def _distributions(self) -> dict[str, BaseDistribution]:
-        return distributions_of(self.space)
+        return {path: _distribution(dimension) for path, dimension in self.space.walk()}
 
     def _draw(self, records: Sequence[Record], seconds_left: float) -> Record | None:
         """Draw until a trial is found that differs from these and fits the budget."""
@@ -95,11 +95,6 @@ class Sampler:
 def new_study(record: Record, **options: Any) -> optuna.Study:
     """Create an empty study for this trial's objective. The options are those of `optuna.create_study`."""
     return optuna.create_study(direction="maximize" if direction(record.objective) > 0 else "minimize", **options)
-
-
-def distributions_of(space: Space) -> dict[str, BaseDistribution]:
-    """Return a space's dimensions in Optuna's terms, by their paths."""
-    return {path: _distribution(dimension) for path, dimension in space.walk()}
 
 
 def _state(record: Record) -> TrialState:

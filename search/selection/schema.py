@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -17,6 +17,34 @@ from kneetune.search.config.schema import Protocol
 from kneetune.search.selection.uncertainty import Difference
 from kneetune.strict import Strict
 
+Verdict = Literal["better", "tie", "unknown"]
+Doubt = Literal["no_default", "default_diverged", "unfinished", "one_config", "one_finished", "no_noise"]
+
+
+class FittedCurve(Strict):
+    """The tuning score that a full training is expected to reach at each value of a setting, with its 95% band."""
+
+    setting: str
+    values: list[Any]
+    mean: list[float]
+    low: list[float]
+    high: list[float]
+
+
+class Recommendation(Strict):
+    """The config to use in a cell. This is a claim about any training of it, and not about the exported weights."""
+
+    settings: dict[str, Any]  # the varied ones
+    choices: dict[str, Any]  # the fewest of them that tell it apart
+    verdict: Verdict  # against the default config
+    as_good: dict[str, list[Any]]  # each setting's values in the configs that cannot be told from it
+    default: dict[str, Any] | None  # the default config's varied settings, if the space has one
+    trial: str  # one that has these settings
+    gain: Difference | None = None  # where it is better: it minus the default config, with a 90% interval
+    doubt: Doubt | None = None  # why the verdict is unknown,
+    settle: str | None = None  # and the keys that would settle it, if added to the search's command
+    curve: FittedCurve | None = None  # where one ordered setting was varied
+
 
 class Rival(Strict):
     """Another finished config of a cell, against the winner on the tuning split."""
@@ -25,8 +53,8 @@ class Rival(Strict):
     settings: dict[str, Any]  # the varied ones
     default: bool
     score: float
-    behind: Difference  # the winner minus this one
-    tied: bool
+    behind: Difference  # the winner's model minus this one's
+    tied: bool  # whether the two configs cannot be told apart, once the noise of training counts too
 
 
 class SliceScores(Strict):
@@ -46,7 +74,7 @@ class Member(Strict):
 
 
 class Winner(Strict):
-    """The trial that a cell puts forward."""
+    """The trial whose weights a cell puts forward."""
 
     trial: str
     settings: dict[str, Any]  # the varied ones
@@ -60,6 +88,7 @@ class Winner(Strict):
     slices: SliceScores | None = None
     rivals: list[Rival]
     not_compared: int  # trials that did not finish
+    recommendation: Recommendation | None = None  # a summary of format version 1 has none
 
 
 class Comparison(Strict):

@@ -6,6 +6,7 @@ from typing import Any
 
 from kneetune.kinds import FAMILIES, direction
 from kneetune.search.config.space import MAX_GRID, Space
+from kneetune.search.selection.claims.cells import CellClaims
 from kneetune.search.selection.ensemble import Choice, Ensemble
 from kneetune.search.selection.pool import Candidate, Pool
 from kneetune.search.selection.schema import (
@@ -20,6 +21,7 @@ from kneetune.search.selection.schema import (
     Winner,
 )
 from kneetune.search.selection.uncertainty import Difference
+from kneetune.trainables.cell import Cell
 
 
 def choose(pool: Pool, combinations: bool) -> dict[str, Choice]:
@@ -49,6 +51,7 @@ def file_names(choices: Mapping[str, Choice]) -> dict[Candidate, str]:
 def summarise(pool: Pool, choices: Mapping[str, Choice]) -> Summary:
     records = [record for _, record in pool.records]
     names = file_names(choices)
+    claims = {cell: CellClaims(pool, cell, choices) for cell in pool.cells}
     effort = Effort(
         trials=dict(sorted(Counter(record.status for record in records).items())),
         epochs_run=sum(record.own_epochs for record in records),
@@ -62,7 +65,7 @@ def summarise(pool: Pool, choices: Mapping[str, Choice]) -> Summary:
         split_by=pool.description.data.split_by,
         notes=_notes(pool),
         search=effort,
-        tasks={task: _Assessor(pool, task, choice).summary(names) for task, choice in choices.items()},
+        tasks={task: _Assessor(pool, task, choice, claims).summary(names) for task, choice in choices.items()},
     )
 
 
@@ -80,7 +83,7 @@ def _notes(pool: Pool) -> list[str]:
         )
     if len(pool.runs) == 1 and description.config.get("base"):
         notes.append(
-            "This run started from another's winners, and `corrected` does not cover that choice. To cover it, "
+            "This run started from another's recommendations, and `corrected` does not cover that choice. To cover it, "
             "give both runs to `kneetune select`."
         )
     if procedure.protocol == "paper" and not procedure.paper.test_split:
@@ -96,7 +99,8 @@ def _notes(pool: Pool) -> list[str]:
 class _Assessor:
     """Scores one task's choice, and the models that it is compared with."""
 
-    def __init__(self, pool: Pool, task: str, choice: Choice) -> None:
+    def __init__(self, pool: Pool, task: str, choice: Choice, claims: Mapping[Cell, CellClaims]) -> None:
+        self.claims = claims
         self.pool = pool
         self.task = task
         self.choice = choice
@@ -142,7 +146,7 @@ class _Assessor:
     def _winner(self, winner: Candidate) -> Winner:
         record, model = winner.record, self.ensemble.alone(winner)
         others = [candidate for candidate in self.pool.cells[record.cell] if candidate is not winner]
-        rivals = [self._rival(model, other) for other in others if other.record.status == "finished"]
+        rivals = [self._rival(winner, other) for other in others if other.record.status == "finished"]
         return Winner(
             trial=record.key,
             settings=record.varied(self.pool.varied),
@@ -154,25 +158,27 @@ class _Assessor:
             slices=self.ensemble.slice_scores(winner),
             rivals=rivals,
             not_compared=len(others) - len(rivals),
+            recommendation=self.claims[record.cell].recommendation,
             **model.scores(),
         )
 
-    def _rival(self, winner: Ensemble, other: Candidate) -> Rival:
-        behind = self._versus("tuning", winner, self.ensemble.alone(other))
+    def _rival(self, winner: Candidate, other: Candidate) -> Rival:
+        behind = self._versus("tuning", self.ensemble.alone(winner), self.ensemble.alone(other))
+        judge = self.claims[winner.record.cell].judge
         return Rival(
             trial=other.record.key,
             settings=other.record.varied(self.pool.varied),
             default=other.record.default,
             score=other.record.best().score,
             behind=behind,
-            tied=behind.tied,
+            tied=behind.tied or not judge.tells_apart(winner.record, other.record),
         )
 
     def _comparisons(self, planes: Mapping[str, Winner]) -> dict[str, Comparison]:
         simpler: dict[str, tuple[str, Ensemble]] = {}
         defaults = self._defaults()
         if self.pool.varied and defaults:
-            simpler["default"] = "the default config", self.ensemble.like(defaults)
+            simpler["default"] = "the model that the default config gave", self.ensemble.like(defaults)
         if len(self.ensemble.members) > 1:
             sign = direction(self.objective)
             best = max(self.choice.winners, key=lambda w: sign * getattr(planes[self._plane(w)].tuning, self.objective))

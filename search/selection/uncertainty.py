@@ -22,6 +22,11 @@ class Difference(Strict):
         return cls(difference=estimate, interval=[estimate - Z * error, estimate + Z * error])
 
     @property
+    def error(self) -> float:
+        """The standard error behind a 95% interval."""
+        return (self.interval[1] - self.interval[0]) / (2 * Z)
+
+    @property
     def tied(self) -> bool:
         return self.interval[0] <= 0 <= self.interval[1]
 

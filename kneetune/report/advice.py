@@ -1,0 +1,89 @@
+"""Each cell's recommendation in words, for the terminal and the page alike."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from kneetune.report.tables import Table, difference
+from kneetune.search.config.parse import assignments, typed
+from kneetune.search.selection.schema import Doubt, Recommendation, Summary
+
+MOST_LISTED = 5  # numbers; of more, only the lowest and the highest are written
+DOUBTS: dict[Doubt, str] = {
+    "no_default": "the space has no default config to compare with, so this is only the best guess",
+    "default_diverged": "the default config diverged, so this is only the best guess",
+    "unfinished": "too few trials have finished; the same command goes on",
+    "one_config": "no other config has a score",
+    "one_finished": "only one config was trained in full",
+    "no_noise": "each config was trained once, so nothing shows how much of a lead is luck",
+}
+
+
+def recommendations(summary: Summary) -> dict[tuple[str, str], Recommendation]:
+    """Return the recommendation of each task and plane for which something was varied."""
+    return {
+        (task, plane): winner.recommendation
+        for task, found in summary.tasks.items()
+        for plane, winner in found.planes.items()
+        if winner.recommendation and winner.recommendation.settings
+    }
+
+
+def advice_table(summary: Summary) -> Table | None:
+    rows = [
+        [task, plane, config_text(found), verdict_text(found), as_good_text(found)]
+        for (task, plane), found in recommendations(summary).items()
+    ]
+    header = ["task", "plane", "use", "against the default", "as good"]
+    title = "The config to use, given the noise of training and of the tuning patients"
+    return Table("recommendations", title, header, rows) if rows else None
+
+
+def config_text(found: Recommendation) -> str:
+    config = assignments(found.choices or found.settings)
+    return f"{config} (the default)" if found.settings == found.default else config
+
+
+def verdict_text(found: Recommendation) -> str:
+    return f"better: {difference(found.gain)}" if found.gain else found.verdict
+
+
+def as_good_text(found: Recommendation) -> str:
+    if found.verdict == "unknown":
+        return "-"
+    open_choices = {name: values for name, values in found.as_good.items() if len(values) > 1}
+    if len(found.as_good) == 1:
+        return "".join(map(_values_text, open_choices.values())) or "no other"
+    return "; ".join(f"{name} {_values_text(values)}" for name, values in open_choices.items()) or "no other"
+
+
+def doubt_lines(summary: Summary, arguments: Sequence[str] = ()) -> list[str]:
+    """Say why verdicts are unknown, and what would settle them. `arguments` are the search's, if they are known."""
+    cells = defaultdict(list)  # by their doubt, and the keys that would settle it
+    for (task, plane), found in recommendations(summary).items():
+        if found.doubt:
+            cells[found.doubt, found.settle].append(f"{task} {plane}")
+    lines = []
+    for (doubt, keys), names in cells.items():
+        line = f"Unknown for {', '.join(names)}: {DOUBTS[doubt]}."
+        if keys and doubt == "no_default":
+            line += f" A new search can name one beside its vary keys, as in {keys}"
+        elif keys and arguments:
+            line += f" This would settle it: {_command(arguments, keys.split())}"
+        elif keys:
+            line += f" To settle it, run the search's command again with {keys}"
+        lines.append(line)
+    return lines
+
+
+def _command(arguments: Sequence[str], keys: Sequence[str]) -> str:
+    replaced = {key.partition("=")[0] for key in keys}
+    kept = [argument for argument in arguments if argument.partition("=")[0] not in replaced]
+    return shlex.join(["kneetune", "search", *kept, *keys])
+
+
+def _values_text(values: Sequence[Any]) -> str:
+    if len(values) > MOST_LISTED and all(type(value) in (int, float) for value in values):
+        return f"{len(values)} values from {typed(values[0])} to {typed(values[-1])}"
+    return ", ".join(map(typed, values))
