@@ -37,6 +37,19 @@ def demos():
         yield f"the demo of {space} in at most 5 minutes: {minutes * 60:.0f} s", minutes <= 5
 
 
+def demo_effect():
+    """The demo's phantoms need some augmentation and not all of it, and its default config has none."""
+    for seed in SEEDS:
+        summary, _ = search(f"demo-effect-{seed}", None, f"seed={seed}")
+        for plane, winner in summary["tasks"]["acl"]["planes"].items():
+            found = winner["recommendation"]
+            value, (left, middle, right) = found["settings"]["augment_p"], ends_and_middle(found["curve"])
+            name = f"seed {seed}, {plane}"
+            yield f"{name}: {value} is {found['verdict']}", found["verdict"] == "better" and 0.1 <= value <= 0.8
+            yield f"{name}: the curve is {left:.2f}, {middle:.2f}, {right:.2f}", max(left, right) < middle
+            yield f"{name}: the flat top is as good", {0.3, 0.4, 0.5} <= set(found["as_good"]["augment_p"])
+
+
 def adrenal():
     # The gland fills only the middle of its 64³ volume. A small pretrained network leaves time for folds, which the
     # declared tuning split (22 positives) is too small to choose without.
@@ -134,7 +147,7 @@ def alike():
 
 
 def main():
-    every = (demos, adrenal, joint, recovery, depth, hippocampus, grades, curve, alike)
+    every = (demos, demo_effect, adrenal, joint, recovery, depth, hippocampus, grades, curve, alike)
     studies = {study.__name__: study for study in every}
     checks = [check for name in sys.argv[1:] or studies for check in studies[name]()]
     for check, passed in checks:

@@ -29,5 +29,8 @@ trial:
   augmentation: full
   flip_average: false
 
+demo:  # its phantoms need some augmentation, so it sets out from none
+  trial: {augment_p: 0}
+
 paper:
   ensemble_split: train  # used by protocol=paper only

@@ -34,7 +34,9 @@ DAMAGES = {
 class MadeUpRun:
     """`outputs(spec, epoch)` gives a probability for every exam. The first half are tuning, the rest test."""
 
-    def __init__(self, path, labels, planes, varied, values, outputs, epochs=1, rungs=(), objective="auc", **fixed):
+    def __init__(
+        self, path, labels, planes, varied, values, outputs, epochs=1, rungs=(), objective="auc", vary=None, **fixed
+    ):
         count = len(next(iter(labels.values())))
         self.fold = np.where(np.arange(count) < count // 2, 0, TEST)
         self.labels = labels
@@ -45,7 +47,7 @@ class MadeUpRun:
         columns |= {"fold": self.fold} | {LABEL + task: column for task, column in labels.items()}
         self.folder = RunFolder(path)
         exams = pd.DataFrame(columns, index=pd.Index(self.ids, name="id"))
-        self.folder.begin(_description(planes, varied, objective), exams)
+        self.folder.begin(_description(planes, varied, objective, vary or {}), exams)
         cells = [Cell(tasks=(task,), planes=(plane,), family="classification") for task in labels for plane in planes]
         recipes = [settings_of(epochs=epochs, **{varied: value}, **fixed) for value in values]
         shared = {"seed": 0, "repeats": 1, "objective": objective, "views": (), "targets": "", "weights": None}
@@ -128,7 +130,7 @@ class MadeUpRun:
         return self.folder.path
 
 
-def _description(planes, varied, objective):
+def _description(planes, varied, objective, vary):
     geometry = Geometry(slices=[1, 1], size=[32, 32], pixel_mm=None, slice_mm=None, orientations=None)
     procedure = Procedure(
         objective=objective, protocol="holdout", paper=Paper(), positive_from={}, split=Fractions(),
@@ -139,7 +141,7 @@ def _description(planes, varied, objective):
     )
     return Description(
         demo=False, space="made-up", varied=[varied], procedure=procedure, data=data,
-        identity={}, config={}, versions={},
+        identity={}, config={"vary": vary}, versions={},
     )  # fmt: skip
 
 

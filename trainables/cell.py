@@ -1,5 +1,6 @@
 """A cell: the tasks that one network predicts, and the planes that it sees."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -11,6 +12,11 @@ from kneetune.strict import Strict
 
 LONGEST_NAME = 80  # characters
 MOST_NAMED = 3  # tasks
+
+
+def short_name(tasks: Sequence[str]) -> str:
+    """Write tasks as a table or a title shows them: by name, or by their number if there are many."""
+    return "+".join(tasks) if len(tasks) <= MOST_NAMED else f"{len(tasks)} tasks"
 
 
 def _known_family(name: str) -> str:
@@ -36,8 +42,7 @@ class Cell(Strict):
 
     @property
     def short_task(self) -> str:
-        """Its tasks as a table or a title shows them: by name, or by their number if there are many."""
-        return self.task if len(self.tasks) <= MOST_NAMED else f"{len(self.tasks)} tasks"
+        return short_name(self.tasks)
 
     @property
     def plane(self) -> str:

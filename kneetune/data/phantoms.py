@@ -1,6 +1,7 @@
 """The demo data for classifiers is drawn knees in three planes, in the MRNet layout. They prove no accuracy."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from kneetune.cache import cached
 from kneetune.data.exams import DEMO_MARKER, PLANES
 
-VERSION = 1
+VERSION = 2
 TASKS = ("abnormal", "acl", "meniscus")
 CANVAS = 128  # shapes are drawn at this size, then reduced
 Shape = tuple[tuple[int, int], tuple[int, int], int, int]  # an ellipse: centre, half axes, angle, grey
@@ -27,49 +28,72 @@ LIGAMENT: dict[str, Shape] = {
     "sagittal": ((64, 66), (6, 24), 35, 25),
 }
 MENISCI: list[Shape] = [((34, 67), (13, 6), 0, 20), ((94, 67), (13, 6), 0, 20)]
+STREAK = (32, 4)  # its half axes
+
+
+class Style(NamedTuple):
+    size: int
+    slices: tuple[int, int]  # the least and the most in a stack; the count differs between exams and planes
+    sided: bool  # whether a torn ligament looks different in a right knee
 
 
 def demo_folder() -> Path:
-    """Return the demo's folder in the cache."""
+    """Return the demo's folder in the cache.
+
+    Its training exams are all left knees, and most of the others are right ones. A tear slants, so a network finds it
+    in a right knee only if augmentation has mirrored some training exams, and in a left knee only if it has not
+    mirrored them all. That gives `augment_p` an effect to find.
+    """
 
     def build(root: Path) -> None:
-        write_phantoms(root, train=340, valid=100, size=40)
+        random = np.random.default_rng(0)
+        for split, numbers in (("train", range(216)), ("tuning", range(216, 420)), ("valid", range(420, 540))):
+            _write_split(root, split, numbers, Style(size=40, slices=(3, 5), sided=True), random)
         (root / DEMO_MARKER).write_text("Generated phantoms. Scores on them prove no accuracy.\n")
 
     return cached(f"demo/phantoms-{VERSION}", build)
 
 
 def write_phantoms(root: Path, train: int, valid: int, size: int, slices: tuple[int, int] = (3, 6)) -> None:
-    """Write a data set. `slices` is the least and the most in a stack; the count differs between exams and planes."""
+    """Write a data set whose lesions are plain bright patches, which the smallest training can learn."""
     random = np.random.default_rng(0)
     for split, numbers in (("train", range(train)), ("valid", range(train, train + valid))):
+        _write_split(root, split, numbers, Style(size, slices, sided=False), random)
+
+
+def _write_split(root: Path, split: str, numbers: range, style: Style, random: np.random.Generator) -> None:
+    for plane in PLANES:
+        (root / split / plane).mkdir(parents=True)
+    sheets = dict.fromkeys(TASKS, "")
+    for number in numbers:
+        acl = number % 2 == 0
+        meniscus = random.random() < 0.4
+        effusion = random.random() < 0.2
+        is_right_knee = style.sided and split != "train" and number % 3 > 0
+        labels = {"abnormal": acl or meniscus or effusion, "acl": acl, "meniscus": meniscus}
+        for task, label in labels.items():
+            sheets[task] += f"{number:04d},{label:d}\n"
         for plane in PLANES:
-            (root / split / plane).mkdir(parents=True)
-        sheets = dict.fromkeys(TASKS, "")
-        for number in numbers:
-            acl = number % 2 == 0
-            meniscus = random.random() < 0.4
-            effusion = random.random() < 0.2
-            labels = {"abnormal": acl or meniscus or effusion, "acl": acl, "meniscus": meniscus}
-            for task, label in labels.items():
-                sheets[task] += f"{number:04d},{label:d}\n"
-            for plane in PLANES:
-                count = int(random.integers(slices[0], slices[1] + 1))
-                stack = _draw(plane, count, size, (acl, meniscus, effusion), random)
-                np.save(root / split / plane / f"{number:04d}.npy", stack)
-        for task, text in sheets.items():
-            (root / f"{split}-{task}.csv").write_text(text)
+            stack = _draw(plane, style, (acl, meniscus, effusion), random)
+            np.save(root / split / plane / f"{number:04d}.npy", stack[..., ::-1] if is_right_knee else stack)
+    for task, text in sheets.items():
+        (root / f"{split}-{task}.csv").write_text(text)
 
 
-def _draw(plane: str, count: int, size: int, lesions: tuple[bool, ...], random: np.random.Generator) -> np.ndarray:
-    """Draw one stack. A lesion is a bright patch on the middle slices, and each plane misses one in five."""
+def _draw(plane: str, style: Style, lesions: tuple[bool, ...], random: np.random.Generator) -> np.ndarray:
+    """Draw one stack. A lesion is bright and lies on the middle slices, and each plane misses one in five."""
+    count, size = int(random.integers(style.slices[0], style.slices[1] + 1)), style.size
     fluid = int(random.integers(200, 256))
+    ligament = LIGAMENT[plane][0]
     patches: list[Shape] = [
-        (LIGAMENT[plane][0], (15, 12), 0, fluid),  # a torn ligament
+        (ligament, STREAK, 45, fluid) if style.sided else (ligament, (15, 12), 0, fluid),  # a torn ligament
         (MENISCI[random.integers(2)][0], (15, 5), 0, fluid),  # a torn meniscus
         ((64, 14), (26, 5), 0, fluid),  # an effusion
     ]
     visible = [patch for patch, has in zip(patches, lesions, strict=True) if has and random.random() < 0.8]
+    if style.sided:  # harmless fluid runs straight, so brightness alone does not show a tear
+        for angle in random.choice([0, 90], random.integers(1, 3)).tolist():
+            visible.append((tuple(random.integers(40, 89, 2).tolist()), STREAK, angle, fluid))
     pose = cv2.getRotationMatrix2D((64, 64), random.uniform(-12, 12), random.uniform(0.9, 1.1))
     pose[:, 2] += random.uniform(-6, 6, 2)
     stack = np.empty((count, size, size), dtype=np.float32)

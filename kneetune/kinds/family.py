@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from kneetune.data.targets import Target
     from kneetune.export.model import ExportedModel
     from kneetune.kinds import Metric
+    from kneetune.report.views import Views
     from kneetune.search.planning.cohort import Cohort
     from kneetune.search.selection.selector import Selector
     from kneetune.trainables.tasks.training import Training
@@ -31,6 +32,11 @@ class Family(ABC):
     @abstractmethod
     def kind_of(self, target: "Target") -> TaskKind:
         """Return the kind of one of its tasks."""
+
+    @property
+    def views(self) -> "Views":
+        """Draws a search whose cells may serve several of its kinds. Its kinds all draw that alike."""
+        return self.kinds[0].views
 
     @property
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import Any
 from kneetune.report.tables import Table, difference
 from kneetune.search.config.parse import assignments, typed
 from kneetune.search.selection.schema import Doubt, Recommendation, Summary
+from kneetune.trainables.cell import short_name
 
 MOST_LISTED = 5  # numbers; of more, only the lowest and the highest are written
 DOUBTS: dict[Doubt, str] = {
@@ -21,13 +22,15 @@ DOUBTS: dict[Doubt, str] = {
 
 
 def recommendations(summary: Summary) -> dict[tuple[str, str], Recommendation]:
-    """Return the recommendation of each task and plane for which something was varied."""
-    return {
-        (task, plane): winner.recommendation
-        for task, found in summary.tasks.items()
-        for plane, winner in found.planes.items()
-        if winner.recommendation and winner.recommendation.settings
-    }
+    """Return the recommendation of each cell in which something was varied, by its tasks and its plane."""
+    served = defaultdict(list)  # the tasks, by their plane and its recommended trial
+    by_trial = {}
+    for task, found in summary.tasks.items():
+        for plane, winner in found.planes.items():
+            if winner.recommendation and winner.recommendation.settings:
+                served[plane, winner.recommendation.trial].append(task)
+                by_trial[winner.recommendation.trial] = winner.recommendation
+    return {(short_name(tasks), plane): by_trial[trial] for (plane, trial), tasks in served.items()}
 
 
 def advice_table(summary: Summary) -> Table | None:

@@ -138,7 +138,7 @@ def _leaders_table(records: Sequence[Record], varied: Sequence[str]) -> Table:
     rows = []
     for record in sorted(winners(records).values(), key=lambda record: record.cell.name):
         config = assignments(record.label(varied))
-        rows.append([record.cell.task, record.cell.plane, config, tables.number(record.best().score)])
+        rows.append([record.cell.short_task, record.cell.plane, config, tables.number(record.best().score)])
     return Table("leaders", "Best so far", ["task", "plane", "config", "tuning (optimistic)"], rows)
 
 

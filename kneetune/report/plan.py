@@ -99,13 +99,8 @@ def _default_lines(plan: Plan) -> list[Line]:
     for cell, part in plan.cells.items():
         if cell in plan.cohort.cells and len(part.trials) > 1 and not any(record.default for record in part.trials):
             own = part.default.model_dump(include=set(part.space.names))
-            return [
-                (
-                    "",
-                    f"This space has no default config to compare with, as its grid lacks {assignments(own)}.",
-                ),
-                ("", "To name one, type trial.<setting>=VALUE beside vary.<setting>."),
-            ]
+            problem = f"This space has no default config to compare with, as its grid lacks {assignments(own)}."
+            return [("", problem), ("", "To name one, type trial.<setting>=VALUE beside vary.<setting>.")]
     return []
 
 

@@ -14,6 +14,7 @@ from kneetune.report.console import console, duration, say, table
 from kneetune.runs.record import Record, ranked
 from kneetune.search.config.parse import assignments
 from kneetune.search.scheduling.dispatcher import Dispatcher
+from kneetune.trainables.cell import short_name
 
 TERMINAL_SECONDS = 1  # between two showings
 LOG_SECONDS = 15
@@ -32,7 +33,7 @@ def cells_table(statuses: dict[tuple[str, str], list[str]], records: Sequence[Re
     rows = []
     for cell, own in statuses.items():
         best = _score_and_label(leaders[cell], varied) if cell in leaders else "-"
-        rows.append([*cell, best, *map(own.count, shown)])
+        rows.append([short_name(cell[0].split("+")), cell[1], best, *map(own.count, shown)])
     return table(["task", "plane", "best", *shown], rows)
 
 

@@ -1,7 +1,7 @@
 """What a run found, on the terminal."""
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from kneetune.report.console import console, say, table
 from kneetune.report.tables import Table
 from kneetune.runs.record import Record
 from kneetune.search.selection.schema import Summary
+from kneetune.trainables.cell import short_name
 
 NAMING_COLUMNS = 2  # the task and the plane
 CONFIG_COLUMNS = ("use", "as good", "trial")  # the headings of the columns that may be too wide
@@ -82,9 +83,15 @@ def _show_with_configs(shown: Table) -> None:
     kept = [index for index in range(len(widths)) if index not in moved]
     rows = [[row[index] for index in kept] for row in shown.rows]
     show_table(Table(shown.name, shown.title, [shown.header[index] for index in kept], rows))
+    tasks_by_line = defaultdict(list)  # tasks that share a network share its line
     for row in shown.rows:
         for index in sorted(moved):
-            line = f"{row[0]} {row[1]}, {shown.header[index]}: {row[index]}"
-            say(textwrap.fill(line, console.width, subsequent_indent="    ", break_on_hyphens=False))
+            tasks_by_line[f"{row[1]}, {shown.header[index]}: {row[index]}"].append(str(row[0]))
+    for line, tasks in tasks_by_line.items():
+        say(
+            textwrap.fill(
+                f"{short_name(tasks)} {line}", console.width, subsequent_indent="    ", break_on_hyphens=False
+            )
+        )
     if moved:
         say()

@@ -23,9 +23,10 @@ def study_figures(records: Sequence[Record], space: Space, varied: Sequence[str]
     """Draw each trial's score against what was varied, task by task."""
     figures = []
     eligible = [record for record in records if record.eligible]
-    for task, trials in _grouped(eligible, lambda record: record.cell.task).items():
+    for trials in _grouped(eligible, lambda record: record.cell.tasks).values():
         if len(trials) == 1:
             continue
+        task = trials[0].cell.short_task
         names = list(dict.fromkeys(name for record in trials for name in record.label(varied) if name != "rerun"))
         sampled = any(record.number is not None for record in trials)
         if sampled:
@@ -33,7 +34,7 @@ def study_figures(records: Sequence[Record], space: Space, varied: Sequence[str]
         if len(names) == 1:
             figures.append(_score_against(names[0], task, trials, space, records))
         elif names and not sampled:
-            figures += trials[0].cell.task_family.kinds[0].views.grid_figures(task, trials, varied)
+            figures += trials[0].cell.task_family.views.grid_figures(task, trials, varied)
     return figures
 
 
@@ -85,7 +86,7 @@ def _curves(trials: Sequence[Record], varied: Sequence[str]) -> Figure:
         )
     whole_ticks = {"dtick": 1} if max(len(record.epochs) for record in trials) < 12 else {}
     cell = trials[0].cell
-    return figure(f"{cell.task}, {cell.plane}", traces, "epoch", _score_axis(trials), xaxis=whole_ticks)
+    return figure(f"{cell.short_task}, {cell.plane}", traces, "epoch", _score_axis(trials), xaxis=whole_ticks)
 
 
 def _score_against(name: str, task: str, trials: Sequence[Record], space: Space, records: Sequence[Record]) -> Figure:

@@ -43,11 +43,16 @@ def base_recipes(config: Config, cells: list[Cell]) -> dict[Cell, Settings]:
     best = _recommended_trials(base)
     recipes = {}
     for cell in cells:
-        if cell not in best:
+        # A network that served several tasks has the recipe for any of them.
+        serving = (other for other in best if other.planes == cell.planes and set(cell.tasks) <= set(other.tasks))
+        source = min(serving, key=lambda other: (len(other.tasks), other.name), default=None)
+        if source is None:
             having_one = ", ".join(sorted(other.name for other in best)) or "no cell"
             raise UserError(f"base: {base.path} has no winner for {cell.name}; it has one for {having_one}")
         changes = typed["trial"] | typed["per_plane"].get(cell.plane, {})
-        recipes[cell] = validate(Settings, changed_recipe(best[cell].settings, changes, config.trial), "trial.")
+        recipes[cell] = validate(
+            Settings, changed_recipe(best[source].settings.config(), changes, config.trial), "trial."
+        )
     return recipes
 
 

@@ -15,9 +15,10 @@ from kneetune.trainables.cell import Cell
 from kneetune.trainables.probe import Pace, Workload
 from kneetune.trainables.settings import Settings
 
-# Where epochs are fitted to a budget, a cell's default config may take these shares at most:
-DEFAULT_SHARE = 0.1  # of the cell's worker time,
-DEFAULT_SHARE_OF_BUDGET = 1 / 3  # and of the budget itself, however many workers there are
+# Where epochs are fitted to a budget, a cell's default config may take these shares at most. They leave room for the
+# first sampled trials. More trials than those are worth less than longer ones, as a small tuning split cannot rank them.
+DEFAULT_SHARE = 0.25  # of the cell's worker time,
+DEFAULT_SHARE_OF_BUDGET = 0.5  # and of the budget itself, however many workers there are
 FEWEST_EPOCHS = 4
 # A sampled trial may take the larger of these:
 LARGEST_SHARE = 0.25  # this share of its cell's worker time,

@@ -219,6 +219,24 @@ def test_a_challenge_is_drafted_from_its_folder_alone(tmp_path, capsys):
     assert "'report' was not copied: it holds free text" in printed
 
 
+def test_a_challenge_goes_from_check_to_predict_with_a_network_for_each_series(tmp_path, capsys):
+    root = write_challenge(tmp_path / "knees", range(112))
+    assert check(root, tmp_path / "check") == 0
+    keys = ["space=joint", "trials=1", "trial.epochs=1", "trial.image_size=16"]
+    summary = search_without_ray(tmp_path / "check" / "manifest.csv", tmp_path / "run", *keys)
+    findings = [finding.lower() for finding in FINDINGS]
+    assert sorted(summary["tasks"]) == sorted(findings)
+    assert summary["search"]["trials"] == {"finished": len(SERIES)}
+    assert capsys.readouterr().out.count("12 tasks") >= len(SERIES)
+
+    new = range(200, 207)
+    write_challenge(tmp_path / "new", new, name="test", absent=["axial"])
+    assert main(["predict", str(tmp_path / "run"), f"data={tmp_path / 'new'}", f"out={tmp_path / 'out'}"]) == 0
+    table = pd.read_csv(tmp_path / "out" / "predictions.csv", index_col="id")
+    assert table[findings].stack(future_stack=True).between(0, 1).all()
+    assert table["planes"].to_dict() == {uid_of(number): "+".join(series_of(number, ["axial"])) for number in new}
+
+
 def test_new_exams_get_the_contrast_that_a_plain_column_was_trained_on(tmp_path, capsys):
     both = ["sagittal T1", "sagittal PD FS"]
     old = export_of(tmp_path / "old", [both] * 16)

@@ -44,8 +44,11 @@ def edited(manifest, name, change):
 def test_one_network_a_plane_learns_every_kind(run):
     tasks = summary_of(run)["tasks"]
     assert {task: (found["kind"], found["objective"]) for task, found in tasks.items()} == {
-        "effusion": ("binary", "auc"), "grade": ("graded", "qwk"), "reported": ("binary", "auc"), "tear": ("classes", "auc"),
-    }  # fmt: skip
+        "effusion": ("binary", "auc"),
+        "grade": ("graded", "qwk"),
+        "reported": ("binary", "auc"),
+        "tear": ("classes", "auc"),
+    }
     assert len(list(run.glob("export/*.safetensors"))) == 3
     for found in tasks.values():
         assert list(found["planes"]) == list(PLANES)
@@ -142,6 +145,12 @@ def test_a_cut_task_learns_from_the_grades_outside_the_test_split_and_a_stacked_
     member = yaml.safe_load((tmp_path / "export/grade-axial+coronal+sagittal.yaml").read_text())
     assert member["targets"]["grade"]["grades"] == [1, 2, 3, 4]
     assert list(kneetune.load(tmp_path).predict(data)) == ["grade", "planes"]
+
+
+def test_a_network_for_each_task_can_start_from_a_shared_one(run, manifest):
+    plan = plan_for(manifest, f"base={run}", "tasks=[tear]", "vary.augment_p=[0.5]")
+    assert [cell.name for cell in plan.cells] == [f"tear-{plane}" for plane in PLANES]
+    assert {(part.default.schedule, part.default.augment_p) for part in plan.cells.values()} == {("cosine", 0)}
 
 
 def test_joint_shares_a_network_and_the_papers_spaces_do_not(manifest):

@@ -14,8 +14,8 @@ from tensorboardX.proto.event_pb2 import Event
 
 from kneetune.cli.main import main
 from kneetune.runs.folder import RunFolder
-from tests import kills
 from tests.made_up import MadeUpRun, noise
+from tests.search.test_sampler import sampled
 from tests.support import GRID, UNET, interrupt_after, search_without_ray, summary_of, trials_of
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
@@ -82,9 +82,13 @@ def test_a_tasks_name_stays_text_and_patients_appear_only_on_request(phantoms, t
     assert main(["report", str(run), f"out={tmp_path / 'exams.csv'}"]) == 2
 
 
-def test_a_sampled_search_shows_importances(phantoms, tmp_path, opened):
-    kills.run_here(kills.arguments(phantoms, tmp_path))
-    assert opened(tmp_path / "report.html").get_by_text("Optuna's importances").count() == 1
+def test_a_sampled_search_shows_an_importance_and_a_curve_that_stand_out(tmp_path, opened):
+    vary = {"lr": {"low": 1e-6, "high": 1e-3, "log": True}}
+    assert main(["select", str(sampled(tmp_path, vary, limit=20).finish())]) == 0
+    page = opened(tmp_path / "report.html")
+    assert page.get_by_text("importances that stand out from shuffled scores").count() == 1
+    assert page.locator(".js-fill").count() == 1
+    assert page.get_by_role("cell", name="better: +").count() == 1
 
 
 def test_a_segmentation_shows_loss_by_activation_and_masks(volumes, tmp_path, opened):

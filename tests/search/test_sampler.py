@@ -34,7 +34,7 @@ def sampled(path, vary=VARY, limit=30, **options):
         seed = int(digest(spec.settings.optimizer, spec.settings.lr, epoch), 16)  # whatever the other defaults are
         return expit(quality * LABELS + np.random.default_rng(seed).normal(size=400))
 
-    made_up = MadeUpRun(path, {"acl": LABELS}, ["axial"], "lr", [1e-6], outputs, 3, (1,), **DEFAULT)
+    made_up = MadeUpRun(path, {"acl": LABELS}, ["axial"], "lr", [1e-6], outputs, 3, (1,), vary=vary, **DEFAULT)
     (cell,) = made_up.ladders
 
     def record_of(point):

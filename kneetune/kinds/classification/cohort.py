@@ -138,7 +138,7 @@ class LabelCohort(Cohort):
                 problem = f"'{config.objective}' cannot score the {kind.name} task '{task}'"
                 raise UserError(f"objective: {problem}; choose from {', '.join(kind.objectives)}")
             coding = coding_of(self.exams.target(task))
-            for column in coding.columns(task, np.zeros((0, coding.width)), threshold=0):
+            for column in coding.columns(task, np.zeros((0, coding.width)), threshold=np.zeros(coding.width)):
                 if column in columns:
                     raise UserError(
                         f"{self.exams.path}: a prediction would have two columns '{column}'; rename '{task}'"
