@@ -28,7 +28,10 @@ test-cluster: $(READY)
 
 # The long checks. The last three need KNEETUNE_TEST_DATA.
 acceptance: $(READY)
-	$(BIN)/python -m benchmarks.simulation
+	$(BIN)/python -m benchmarks.simulation auc
+	$(BIN)/python -m benchmarks.simulation kappa
+	$(BIN)/python -m benchmarks.gaps
+	$(BIN)/python -m benchmarks.claims
 	$(BIN)/python -m benchmarks.networks
 	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.damage

@@ -31,6 +31,7 @@ trial:
 
 demo:  # its phantoms need some augmentation, so it sets out from none
   trial: {augment_p: 0}
+  asha: {first_rung: 2}
 
 paper:
   ensemble_split: train  # used by protocol=paper only

@@ -28,7 +28,7 @@ LIGAMENT: dict[str, Shape] = {
     "sagittal": ((64, 66), (6, 24), 35, 25),
 }
 MENISCI: list[Shape] = [((34, 67), (13, 6), 0, 20), ((94, 67), (13, 6), 0, 20)]
-STREAK = (32, 4)  # its half axes
+STREAK = (34, 5)  # its half axes
 
 
 class Style(NamedTuple):
@@ -41,14 +41,13 @@ def demo_folder() -> Path:
     """Return the demo's folder in the cache.
 
     Its training exams are all left knees, and most of the others are right ones. A tear slants, so a network finds it
-    in a right knee only if augmentation has mirrored some training exams, and in a left knee only if it has not
-    mirrored them all. That gives `augment_p` an effect to find.
+    in a right knee only if augmentation has mirrored some training exams. That gives `augment_p` an effect to find.
     """
 
     def build(root: Path) -> None:
         random = np.random.default_rng(0)
         for split, numbers in (("train", range(216)), ("tuning", range(216, 420)), ("valid", range(420, 540))):
-            _write_split(root, split, numbers, Style(size=40, slices=(3, 5), sided=True), random)
+            _write_split(root, split, numbers, Style(size=32, slices=(2, 3), sided=True), random)
         (root / DEMO_MARKER).write_text("Generated phantoms. Scores on them prove no accuracy.\n")
 
     return cached(f"demo/phantoms-{VERSION}", build)
@@ -69,7 +68,7 @@ def _write_split(root: Path, split: str, numbers: range, style: Style, random: n
         acl = number % 2 == 0
         meniscus = random.random() < 0.4
         effusion = random.random() < 0.2
-        is_right_knee = style.sided and split != "train" and number % 3 > 0
+        is_right_knee = style.sided and split != "train" and number % 5 > 0
         labels = {"abnormal": acl or meniscus or effusion, "acl": acl, "meniscus": meniscus}
         for task, label in labels.items():
             sheets[task] += f"{number:04d},{label:d}\n"
@@ -91,9 +90,11 @@ def _draw(plane: str, style: Style, lesions: tuple[bool, ...], random: np.random
         ((64, 14), (26, 5), 0, fluid),  # an effusion
     ]
     visible = [patch for patch, has in zip(patches, lesions, strict=True) if has and random.random() < 0.8]
-    if style.sided:  # harmless fluid runs straight, so brightness alone does not show a tear
-        for angle in random.choice([0, 90], random.integers(1, 3)).tolist():
-            visible.append((tuple(random.integers(40, 89, 2).tolist()), STREAK, angle, fluid))
+    if style.sided:  # harmless streaks run straight, and one stands in for the tear, so that only its slant shows it
+        harmless = random.integers(1, 3) + (patches[0] not in visible)
+        for angle in random.choice([0, 90], harmless).tolist():
+            column, row = random.integers(40, 89, 2).tolist()
+            visible.append(((column, row), STREAK, angle, fluid))
     pose = cv2.getRotationMatrix2D((64, 64), random.uniform(-12, 12), random.uniform(0.9, 1.1))
     pose[:, 2] += random.uniform(-6, 6, 2)
     stack = np.empty((count, size, size), dtype=np.float32)

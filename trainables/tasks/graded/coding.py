@@ -40,8 +40,10 @@ class GradedCoding(ManyValuedCoding):
 
     def calls(self, probabilities: np.ndarray, threshold: Any) -> np.ndarray:
         expected, cuts = self.expected(probabilities), np.asarray(threshold)
-        steps = enumerate(np.diff(self.grades).astype(np.int8))
-        return sum(((expected >= cuts[..., number]) * step for number, step in steps), np.int8(self.grades[0]))
+        called = np.array(self.grades[0], dtype=np.int8)  # a bootstrap makes very many, so they are kept small
+        for number, step in enumerate(np.diff(self.grades).astype(np.int8)):
+            called = called + step * (expected >= cuts[..., number])
+        return called
 
     def by_value(self, probabilities: np.ndarray) -> np.ndarray:
         reaches = np.pad(probabilities, [(0, 0), (1, 1)], constant_values=(1, 0))
