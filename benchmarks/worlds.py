@@ -61,6 +61,7 @@ class World:
     setting: str = "augment_p"
     values: Sequence[float] = field(default_factory=lambda: GRID)
     held_out: Sequence[float] | None = None  # the true score, where it is not the last row
+    early_noise: Sequence[float] = (1, 1, 1)  # the factor on that deviation at each of LENGTHS
     failures: float = 0  # the share of trainings that fail, and lose a third
     sample: float = 0  # the deviation of what one sample of tuning patients adds to the curve, under every seed
     objective: str = "auc"
@@ -114,7 +115,7 @@ class World:
         for length in range(1, len(LENGTHS)):
             errors[length] = LASTING * errors[length - 1] + np.sqrt(1 - LASTING**2) * errors[length]
         failed = random.random(len(self.values)) < self.failures
-        scores = (self._means + errors * self._deviations) * np.where(failed, 2 / 3, 1)
+        scores = (self._means + errors * np.outer(self.early_noise, self._deviations)) * np.where(failed, 2 / 3, 1)
         sign = direction(self.objective)
         return sign * np.maximum.accumulate(sign * scores)
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from kneetune.runs.record import Record
-from kneetune.search.scheduling.coverage import Heat, coarse_to_fine, has_range, heats, likeliest_best
+from kneetune.search.scheduling.coverage import Heat, coarse_to_fine, contenders, has_range, heats
 from kneetune.search.selection.claims.fit import MOST_TRIALS
 
 FIRST_SAMPLED = 6  # so many trials, the default among them, are drawn at random and start together
@@ -126,7 +126,7 @@ class Ladder:
             return
         scored = [record for record in rivals if self.rungs[0] <= min(record.scored_epochs, record.settings.epochs - 1)]
         arrived = [r for r in scored if rung <= min(r.scored_epochs, r.settings.epochs - 1) and not r.default]
-        going = likeliest_best(scored, self.rungs[: level + 1], arrived, self.places(level, len(rivals)))
+        going = contenders(scored, self.rungs[: level + 1], arrived, self.places(level, len(rivals)))
         verdicts |= dict.fromkeys((record.key for record in standing if record.key not in going), "stop")
 
     def _rank(self, rung: int, rivals: Sequence[Record], places: int, verdicts: dict[str, Verdict]) -> None:

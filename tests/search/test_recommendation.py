@@ -37,7 +37,7 @@ def test_the_trials_that_go_on_cover_the_range_within_the_same_epochs():
     for seed in range(5):
         records = KNEE.search(seed)
         going = sorted(record.settings.augment_p for record in records if record.scored_epochs > 3)
-        assert going[0] <= 0.1 and going[-1] >= 0.85 and np.diff(going).max() < 0.31
+        assert going[0] == 0 and going[-1] == 1 and np.diff(going).max() < 0.36
         assert sum(record.scored_epochs for record in records) <= 155
 
 

@@ -32,7 +32,7 @@ def noise_between_cells(trials: Sequence[Record], others: Sequence[Record], vari
     finished = [trial for trial in [*trials, *others] if trial.status == "finished" and trial.objective == objective]
     finished = finished[:MOST_SCORES]
     residuals, shares = _residuals([(tuple(t.varied(varied).values()), t.cell, t.best().score) for t in finished])
-    own = np.array([trial.cell == cell for trial in finished])
+    own = np.array([trial.cell == cell for trial in finished], dtype=bool)
     pooled = _noise(residuals, shares)
     # Easy cells, whose scores all lie near the best, must not vouch for a hard one.
     return Noise(max(pooled.variance, _noise(residuals[own], shares[own]).variance), pooled.freedom)

@@ -12,7 +12,10 @@ from kneetune.search.selection.claims.evidence import Evidence
 from kneetune.search.selection.schema import Doubt, FittedCurve, Recommendation, Verdict
 from kneetune.search.selection.uncertainty import Difference
 
-RISK = 0.05  # the chance of being wrong that is allowed when one config is called better than another
+# The chance of being wrong that is allowed when one config is called better than another. It is under 5%, because
+# the leader was picked from many.
+RISK = 0.04
+GAIN_INTERVAL = (0.05, 0.95)
 CAUTION = 0.25  # configs are ranked by this quantile of their merit, so that a wild guess does not lead
 TWINS = 0.16  # trials that lie this near are taken to suit the same patients
 # It returns the variance, over resamples of the tuning patients, of the difference between two trials' scores.
@@ -39,7 +42,7 @@ class Judge:
         if not self._beats(self._leader, number):
             return self._recommend(default, "tie")
         gains = self.evidence.fit.sign * self._gains(self._leader, number)
-        gain = Difference(difference=float(gains.mean()), interval=np.quantile(gains, [RISK, 1 - RISK]).tolist())
+        gain = Difference(difference=float(gains.mean()), interval=np.quantile(gains, GAIN_INTERVAL).tolist())
         return self._recommend(self.trials[self._leader], "better", gain=gain)
 
     def tells_apart(self, first: Record, second: Record) -> bool:
