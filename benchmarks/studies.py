@@ -38,16 +38,16 @@ def demos():
 
 
 def demo_effect():
-    """The demo's phantoms need some augmentation, but no particular amount, and its default config has none."""
+    """Flips harm the demo's phantoms. A few do no harm that shows, and the default has too many."""
     for seed in SEEDS:
         summary, _ = search(f"demo-effect-{seed}", None, f"seed={seed}")
         for plane, winner in summary["tasks"]["acl"]["planes"].items():
             found = winner["recommendation"]
             value, (left, middle, right) = found["settings"]["augment_p"], ends_and_middle(found["curve"])
             name = f"seed {seed}, {plane}"
-            yield f"{name}: {value} is {found['verdict']}", found["verdict"] == "better"
-            yield f"{name}: the curve is {left:.2f}, {middle:.2f}, {right:.2f}", left < middle
-            yield f"{name}: the flat top is as good", {0.4, 0.5, 0.6, 0.7} <= set(found["as_good"]["augment_p"])
+            yield f"{name}: {value} is {found['verdict']}", found["verdict"] == "better" and value <= 0.3
+            yield f"{name}: the curve falls: {left:.2f}, {middle:.2f}, {right:.2f}", left > middle > right
+            yield f"{name}: the flat top is as good", {0, 0.05, 0.1, 0.15, 0.2} <= set(found["as_good"]["augment_p"])
 
 
 def adrenal():

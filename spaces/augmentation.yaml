@@ -29,9 +29,5 @@ trial:
   augmentation: full
   flip_average: false
 
-demo:  # its phantoms need some augmentation, so it sets out from none
-  trial: {augment_p: 0}
-  asha: {first_rung: 2}
-
 paper:
   ensemble_split: train  # used by protocol=paper only

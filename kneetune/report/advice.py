@@ -18,6 +18,7 @@ DOUBTS: dict[Doubt, str] = {
     "one_config": "no other config has a score",
     "one_finished": "only one config was trained in full",
     "no_noise": "each config was trained once, so nothing shows how much of a lead is luck",
+    "default_lags": "the default config ended far behind the others, but one training may just have failed",
 }
 
 

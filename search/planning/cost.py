@@ -16,7 +16,7 @@ from kneetune.trainables.probe import Pace, Workload
 from kneetune.trainables.settings import Settings
 
 # Where epochs are fitted to a budget, a cell's default config may take these shares at most. They leave room for the
-# first sampled trials. More trials than those are worth less than longer ones, as a small tuning split cannot rank them.
+# first sampled trials. Further ones are worth less than longer ones, as a small tuning split cannot rank them.
 DEFAULT_SHARE = 0.25  # of the cell's worker time,
 DEFAULT_SHARE_OF_BUDGET = 0.5  # and of the budget itself, however many workers there are
 FEWEST_EPOCHS = 4

@@ -18,7 +18,9 @@ from kneetune.search.selection.uncertainty import Difference
 from kneetune.strict import Strict
 
 Verdict = Literal["better", "tie", "unknown"]
-Doubt = Literal["no_default", "default_diverged", "unfinished", "one_config", "one_finished", "no_noise"]
+Doubt = Literal[
+    "no_default", "default_diverged", "unfinished", "one_config", "one_finished", "no_noise", "default_lags"
+]
 
 
 class FittedCurve(Strict):

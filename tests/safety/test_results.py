@@ -91,7 +91,7 @@ def test_the_regression_is_the_best_one_without_negative_weights(seed):
     labels, shared = (np.arange(60) < 20).astype(float), random.normal(size=(60, 1)) * seed
     inputs = expit(labels[:, None] * random.normal(0.7, 1, 5) + shared + random.normal(size=(60, 5)))
     counts = resample(np.arange(60), 10)
-    fitted = regression.fit(inputs[:, None], labels, counts)
+    fitted = regression.fit(inputs[:, None, None], labels[:, None], counts)
     assert (fitted.weights >= 0).all()
     for draw, weights in enumerate(counts.T.astype(float)):
         x = logit(inputs) - np.average(logit(inputs), axis=0, weights=weights)
@@ -103,7 +103,9 @@ def test_the_regression_is_the_best_one_without_negative_weights(seed):
 
         best = minimize(loss, np.zeros(6), bounds=[(0, None)] * 5 + [(None, None)], tol=1e-13).x
         if best[:-1].any():
-            np.testing.assert_allclose(fitted(inputs[:, None])[:, draw], expit(x @ best[:-1] + best[-1]), atol=1e-4)
+            np.testing.assert_allclose(
+                fitted(inputs[:, None, None])[:, draw, 0], expit(x @ best[:-1] + best[-1]), atol=1e-4
+            )
 
 
 def test_the_order_of_the_runs_changes_nothing(tmp_path):

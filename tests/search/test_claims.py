@@ -101,6 +101,20 @@ def test_a_lead_that_the_tuning_patients_could_explain_is_a_tie():
     assert verdicts == ["better", "tie"]
 
 
+def test_a_cliff_at_the_default_is_unknown_until_reruns_show_it():
+    scores = [0.85, 0.86, 0.84, 0.55, 0.85, 0.86, 0.84]
+    trials = [finished_trial(str(n), [score], default=n == 3, augment_p=n / 10) for n, score in enumerate(scores)]
+    found = recommend(trials, "augment_p")
+    assert (found.verdict, found.doubt, found.settings) == ("unknown", "default_lags", {"augment_p": 0.3})
+
+    for rerun, error in ((1, 0.01), (2, -0.01)):
+        for n in (1, 3, 5):
+            again = finished_trial(f"{n} {rerun}", [scores[n] + error], augment_p=n / 10, rerun=rerun)
+            trials.append(again.model_copy(update={"choices": {"rerun": rerun}}))
+    found = recommend(trials, "augment_p")
+    assert found.verdict == "better" and 0.3 not in found.as_good["augment_p"]
+
+
 def test_axes():
     assert Axis.of("lr", [1e-5, 1e-4, 1e-3, 1e-2]).log and not Axis.of("augment_p", [0.05, 0.5, 1]).log
     assert Axis.of("depth", ["B5", "B1-B5", "B3-B5"]).ordered and not Axis.of("backbone", BACKBONES).ordered

@@ -75,11 +75,11 @@ def test_the_python_api_agrees_and_names_unfamiliar_or_incomplete_exams(finished
         model.predict_exam({"axial": exam["axial"]})
 
 
-def test_predict_names_the_exam_that_lacks_a_plane(finished_run, phantoms, tmp_path, capsys):
+def test_predict_names_the_file_that_is_missing(finished_run, phantoms, tmp_path, capsys):
     data = shutil.copytree(phantoms / "valid", tmp_path / "new")
     (data / "coronal" / "0061.npy").unlink()
     assert main(["predict", str(finished_run / "export"), f"data={data}", f"out={tmp_path / 'p.csv'}"]) == 2
-    assert "'0061' has no coronal images" in capsys.readouterr().err
+    assert "coronal/0061.npy: no such file" in capsys.readouterr().err
 
 
 def test_predict_overwrites_its_own_output_but_no_label_sheet(finished_run, phantoms, tmp_path):
@@ -134,7 +134,7 @@ def test_a_damaged_export_is_refused(finished_run, phantoms, tmp_path, old, new,
 @pytest.mark.parametrize("file", ["acl-coronal.yaml", "ensemble.yaml"])
 def test_train_reproduces_the_winners(finished_run, phantoms, tmp_path, file):
     arguments = [str(finished_run / "export" / file), f"data={phantoms}", f"out={tmp_path}", "resources.gpus=0"]
-    assert main(["train", *arguments]) == 0
+    assert main(["train", *arguments, "settings=exported"]) == 0
     found, expected = (summary_of(folder)["tasks"]["acl"] for folder in (tmp_path, finished_run))
     assert len(found["planes"]) == (2 if file == "ensemble.yaml" else 1)
     for plane, winner in found["planes"].items():

@@ -22,7 +22,7 @@ def slow_starters(path):
 
     def outputs(spec, epoch):
         value = spec.settings.augment_p
-        return expit((0.5 + 2 * value) * min(1, epoch / 9) ** (3 * value) * LABELS + noise(spec, epoch, len(LABELS)))
+        return expit((0.5 + 2 * value) * min(1, epoch / 9) ** (1.5 * value) * LABELS + noise(spec, epoch, len(LABELS)))
 
     made_up = MadeUpRun(path, {"acl": LABELS}, ["axial"], "augment_p", VALUES, outputs, 9, (1, 3))
     made_up.ladders = {cell: ladder.fair_to(made_up.trials) for cell, ladder in made_up.ladders.items()}

@@ -161,9 +161,12 @@ def test_ties_are_among_finished_trials_and_the_default_is_the_baseline(tmp_path
     path = MadeUpRun(tmp_path, {"acl": labels}, PLANES, "augment_p", values, outputs, 3, [1]).finish()
     found = select(path)["tasks"]["acl"]
     for winner in found["planes"].values():
-        assert [(rival["default"], rival["tied"]) for rival in winner["rivals"]] == [(False, True)] * 2 + [
-            (True, False)
-        ]
+        assert [(rival["default"], rival["behind"]["interval"][0] > 0) for rival in winner["rivals"]] == [
+            (False, False), (False, False), (True, True),
+        ]  # fmt: skip
+        advice = winner["recommendation"]
+        assert advice["verdict"] == "better" or advice["doubt"] == "default_lags"
+        assert [rival["tied"] for rival in winner["rivals"]][:2] == [True, True]
         assert winner["not_compared"] == 5
     assert found["comparisons"]["default"]["test"]["interval"][0] > 0.2
     assert found["comparisons"]["best_plane"]["test"]["interval"][0] > 0

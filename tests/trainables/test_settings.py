@@ -24,7 +24,7 @@ def test_what_each_setting_affects():
 def test_a_new_setting_is_not_sampled_freely_by_oversight():
     assert free_settings() == {
         "optimizer", "lr", "weight_decay", "schedule", "plateau_patience", "plateau_factor", "weight_averaging",
-        "pooling", "head_lr_factor", "flip_average", "depth", "pixel_mean", "pixel_deviation",
+        "pooling", "head_lr_factor", "flip_average", "depth", "pixel_mean", "pixel_deviation", "whole_grade", "rerun",
         "loss", "boundary", "activation", "hidden_activation",
     }  # fmt: skip
 
@@ -35,7 +35,7 @@ def test_each_network_knows_the_settings_of_the_other():
     }  # fmt: skip
     assert Settings(network="unet").foreign() == (FRAMING - {"image_size", "field_mm"}) | {
         "backbone", "pretrained", "sample", "sections", "pooling", "pixel_mean", "pixel_deviation", "flip_average",
-        "head", "head_lr_factor", "depth", "frozen_share", "join",
+        "head", "head_lr_factor", "depth", "frozen_share", "join", "whole_grade",
     }  # fmt: skip
 
 
@@ -51,4 +51,5 @@ def test_a_built_in_space_states_its_whole_recipe(space):
     """So it stays its paper's when a default improves. The rest fits the data or the machine, or is off."""
     stated = yaml.safe_load(built_in_spaces()[space].read_text())["trial"]
     not_of_the_recipe = FRAMING | {"network", "precision", "pixel_mean", "pixel_deviation", "sections", "join"}
+    not_of_the_recipe |= {"whole_grade", "rerun"}
     assert Settings(**stated).recipe().keys() - not_of_the_recipe <= stated.keys()

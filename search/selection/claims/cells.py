@@ -39,7 +39,7 @@ class CellClaims:
         if found.doubt == "no_default":
             settings = {f"trial.{name}": value for name, value in found.settings.items() if name in SETTINGS}
             return assignments(settings) or None
-        if found.doubt not in ("no_noise", "one_finished"):
+        if found.doubt not in ("no_noise", "one_finished", "default_lags"):
             return None
         keys = {"reruns": RERUNS}
         sampled = sum(record.number is not None for record in self.records)

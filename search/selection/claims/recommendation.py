@@ -10,13 +10,14 @@ from kneetune.runs.record import Record, ranked
 from kneetune.search.selection.claims.axes import Axis
 from kneetune.search.selection.claims.evidence import Evidence
 from kneetune.search.selection.schema import Doubt, FittedCurve, Recommendation, Verdict
-from kneetune.search.selection.uncertainty import Difference
+from kneetune.search.selection.uncertainty import Difference, Z
 
 # The chance of being wrong that is allowed when one config is called better than another. It is under 5%, because
 # the leader was picked from many.
 RISK = 0.04
 GAIN_INTERVAL = (0.05, 0.95)
 CAUTION = 0.25  # configs are ranked by this quantile of their merit, so that a wild guess does not lead
+FEWEST_AHEAD = 2  # finished trials, for the default to lag behind them all
 TWINS = 0.16  # trials that lie this near are taken to suit the same patients
 # It returns the variance, over resamples of the tuning patients, of the difference between two trials' scores.
 PatientVariance = Callable[[Record, Record], float]
@@ -40,6 +41,8 @@ class Judge:
         number = self.evidence.number(default)
         assert number is not None
         if not self._beats(self._leader, number):
+            if self._lags_alone(number):
+                return self._recommend(default, "unknown", doubt="default_lags")
             return self._recommend(default, "tie")
         gains = self.evidence.fit.sign * self._gains(self._leader, number)
         gain = Difference(difference=float(gains.mean()), interval=np.quantile(gains, GAIN_INTERVAL).tolist())
@@ -98,6 +101,20 @@ class Judge:
         if np.quantile(self.evidence.merits[:, one] - self.evidence.merits[:, other], RISK) <= 0:
             return False
         return bool(np.quantile(self._gains(one, other), RISK) > 0)
+
+    def _lags_alone(self, default: int) -> bool:
+        """Tell whether the default's one training ended far behind all the others.
+
+        A smooth fit takes that for a failed training. It may as well be a cliff at the default, which a rerun shows.
+        """
+        config = self.trials[default].settings.config()
+        others = [number for number in self.evidence.finished if number != default]
+        if len(others) < FEWEST_AHEAD or any(self.trials[number].settings.config() == config for number in others):
+            return False
+        scores = {number: self.evidence.fit.sign * self.trials[number].best().score for number in [default, *others]}
+        worst, best = min(others, key=scores.__getitem__), max(others, key=scores.__getitem__)
+        lag = scores[worst] - scores[default]
+        return lag > scores[best] - scores[worst] and lag > Z * np.sqrt(self._patient_variance(default, worst))
 
     def _gains(self, one: int, other: int) -> np.ndarray:
         """Draw by how much one config is better than another, over both seeds and tuning patients."""
