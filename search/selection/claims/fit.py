@@ -78,7 +78,13 @@ class Fit:
         errors = np.abs(scores - mean)
         usual = np.quantile(errors, BAND, axis=0)  # at each value alone
         reach = usual * np.quantile((errors / usual).max(axis=1), BAND)
-        return Curve(axis, values, mean, mean - reach, mean + reach)
+        return Curve(axis, values, *np.clip([mean, mean - reach, mean + reach], *self._possible_scores()))
+
+    def _possible_scores(self) -> tuple[float, float]:
+        """No loss lies below 0, and no other metric above 1. Only a kappa that has been negative is taken below 0."""
+        if self.sign < 0:
+            return 0, np.inf
+        return (-1 if any(trial.best().score < 0 for trial in self.trials) else 0), 1
 
     def _merits_at(self, places: np.ndarray) -> np.ndarray:
         distinct, index = np.unique(places, axis=0, return_inverse=True)
