@@ -1,5 +1,9 @@
 """The papers' augmentation policies. Each is a few stages, and each stage fires with probability `p`."""
 
+import threading
+from collections.abc import Sequence
+from typing import Any
+
 import albumentations as A
 import numpy as np
 
@@ -8,16 +12,20 @@ CROPPING = ("full", "reduced")  # the policies whose last stage is a crop
 DEGREES = 25  # the largest rotation of the geometric policy
 SHIFT = 25 / 224  # and its largest shift, as a share of the side
 
+# `A.Compose` and `A.OneOf` could hold these, but to seed and check them takes longer than to augment a small image.
+Choice = Sequence[A.BasicTransform]  # one of these transforms is applied, with equal odds
+Stage = Sequence[Choice]  # these follow one another
+
 
 def crop_size(image_size: int) -> int:
     return round(image_size * CROP)
 
 
-class Policy:
+class Policy(threading.local):
     """A policy augments a sample with one draw, which all its slices and its mask share.
 
     Crops are not resized back. So the caller draws the crop stage itself, with probability `crop_p`, and batches
-    samples of like size.
+    samples of like size. A transform holds its seed, so each thread that uses a policy gets transforms of its own.
     """
 
     def __init__(self, p: float, image_size: int, name: str = "full") -> None:
@@ -25,7 +33,7 @@ class Policy:
         self.crop_p = p if name in CROPPING else 0
         self.stages = _stages(name)
         side = crop_size(image_size)
-        self.crop = _one_of(A.CenterCrop(side, side), A.RandomCrop(side, side))
+        self.crop: Stage = [[A.CenterCrop(side, side), A.RandomCrop(side, side)]]
 
     def __call__(self, pixels: np.ndarray, crop: bool, seed: int) -> np.ndarray:
         """Augment uint8 slices (slices, size, size). A crop makes them smaller."""
@@ -43,37 +51,44 @@ class Policy:
         if crop:
             fired.append(self.crop)
         for stage in fired:
-            stage.set_random_seed(int(random.integers(2**32)))
-            arrays = stage(**arrays)
+            for choice in stage:
+                # Each has a seed of its own: with the same one, a flip would depend on the shift before it.
+                arrays = _apply_one_of(choice, int(random.integers(2**32)), arrays)
         return {name: array.reshape(array.shape[:3]) for name, array in arrays.items()}
 
 
-def _stages(name: str) -> list[A.Compose]:
+class _AffineBySlice(A.Affine):
+    """This moves one slice at a time. Its parent first copies the slices into channels, which takes longer."""
+
+    def apply_to_images(self, images: np.ndarray, **params: Any) -> np.ndarray:
+        return np.stack([self.apply(image, **params) for image in images])
+
+
+def _apply_one_of(choice: Choice, seed: int, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    transform = choice[0]
+    if len(choice) > 1:
+        transform = choice[int(np.random.default_rng(seed).random() * len(choice))]
+    transform.set_random_seed(seed)
+    return transform(force_apply=True, **arrays)
+
+
+def _stages(name: str) -> list[Stage]:
     """Return a policy's stages, except for its crop."""
-    flip = A.Compose([A.HorizontalFlip(p=1)], strict=True)
+    flip: Stage = [[A.HorizontalFlip()]]
     if name == "flip":
         return [flip]
 
     if name == "geometric":  # Bien et al. 2018
         shifts = {"x": (-SHIFT, SHIFT), "y": (-SHIFT, SHIFT)}
-        move = A.Affine(rotate=(-DEGREES, DEGREES), translate_percent=shifts, p=1)
-        return [A.Compose([move, A.HorizontalFlip(p=0.5)], strict=True)]
+        move = _AffineBySlice(rotate=(-DEGREES, DEGREES), translate_percent=shifts)
+        return [[[move], [A.HorizontalFlip(), A.NoOp()]]]
 
     contrast = A.RandomBrightnessContrast(brightness_limit=0, contrast_limit=0.2)
     if name == "reduced":  # Azcona et al. 2020, sections 4.2 to 4.4
-        return [flip, _one_of(contrast, A.RandomGamma()), _one_of(A.Sharpen(), A.Emboss())]
+        return [flip, [[contrast, A.RandomGamma()]], [[A.Sharpen(), A.Emboss()]]]
 
     # The full policy is from section 4.1 of the same paper.
     brightness = A.RandomBrightnessContrast(brightness_limit=0.2, contrast_limit=0)
-    return [
-        flip,
-        _one_of(contrast, A.RandomGamma(), brightness),
-        _one_of(A.CLAHE(clip_limit=2), A.Sharpen(), A.Emboss(), A.RandomBrightnessContrast()),
-    ]
-
-
-def _one_of(*transforms: A.BasicTransform) -> A.Compose:
-    """Return a stage that applies one of these transforms, with equal odds."""
-    for transform in transforms:
-        transform.p = 1  # `OneOf` takes these as odds, and their defaults differ
-    return A.Compose([A.OneOf(list(transforms), p=1)], strict=True)
+    tones: Stage = [[contrast, A.RandomGamma(), brightness]]
+    filters: Stage = [[A.CLAHE(clip_limit=2), A.Sharpen(), A.Emboss(), A.RandomBrightnessContrast()]]
+    return [flip, tones, filters]

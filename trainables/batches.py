@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from kneetune.data.parallel import in_order
 from kneetune.data.views import Views
 from kneetune.trainables.augment import Policy
 from kneetune.trainables.samples import joined, layout
@@ -69,19 +70,27 @@ class TrainingSet:
             self.samples += [Sample(row, indices) for indices in layout(slice_counts, settings)]
         self.steps = math.ceil(len(self.samples) / self.batch_size)  # batching crops apart can add one
 
-    def epoch(self, seed: int) -> Iterator[tuple[Batch, np.ndarray]]:
-        """Yield each batch of one epoch with its targets. They depend on the seed alone."""
+    def epoch(self, seed: int, threads: int = 0) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Yield each batch of one epoch with its targets. They depend on the seed alone.
+
+        With `threads`, so many threads prepare the next batches while the caller trains.
+        """
         random = np.random.default_rng(seed)
         order = random.permutation(len(self.samples))
         cropped = random.random(len(self.samples)) < self.policy.crop_p
         seeds = random.integers(2**63, size=len(self.samples))
         # A crop is smaller than a whole image, so the two cannot share a batch.
         groups = self._split(order[cropped[order]]) + self._split(order[~cropped[order]])
-        for step in random.permutation(len(groups)):
-            drawn = [self._draw(self.samples[number], cropped[number], seeds[number]) for number in groups[step]]
-            batch = Batch.of([pixels for pixels, _ in drawn])
+        groups = [groups[step] for step in random.permutation(len(groups))]
+
+        def prepare(group: np.ndarray) -> tuple[Batch, np.ndarray]:
+            drawn = [self._draw(self.samples[number], cropped[number], seeds[number]) for number in group]
+            return Batch.of([pixels for pixels, _ in drawn]), np.stack([target for _, target in drawn])
+
+        prepared = in_order(prepare, groups, threads=threads) if threads else map(prepare, groups)
+        for batch, targets in prepared:
             if len(batch.pixels) > 1 or self.batch_size == 1:  # a lone image has no batch statistics
-                yield batch, np.stack([target for _, target in drawn])
+                yield batch, targets
 
     def _split(self, numbers: np.ndarray) -> list[np.ndarray]:
         """Cut these samples into batches of near-equal size, so that BatchNorm never meets a small remainder."""

@@ -16,9 +16,11 @@ Result = TypeVar("Result")
 MAX_THREADS = 16
 
 
-def in_order(function: Callable[[Item], Result], items: Sequence[Item], title: str = "") -> Iterator[Result]:
+def in_order(
+    function: Callable[[Item], Result], items: Sequence[Item], title: str = "", threads: int | None = None
+) -> Iterator[Result]:
     """Do what `map` does, only a few items ahead so that memory stays flat. A title gives a progress bar."""
-    threads = min(joblib.cpu_count(), MAX_THREADS)
+    threads = threads or min(joblib.cpu_count(), MAX_THREADS)
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not (title and console.is_terminal))
     showing = nullcontext() if bar.disable else bar

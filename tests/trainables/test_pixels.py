@@ -109,6 +109,23 @@ def test_one_draw_is_shared_by_an_exams_slices(name, crop):
     assert len({result.tobytes() for result in results}) > 50
 
 
+def test_the_geometric_policy_shifts_and_flips_independently():
+    spots = np.zeros((2, 224, 224), np.uint8)
+    spots[0, 110:114, 110:114] = spots[1, 110:114, 150:154] = 255
+    policy = Policy(1, 224, "geometric")
+    middle, side = np.array([[image.nonzero()[1].mean() for image in policy(spots, False, s)] for s in range(400)]).T
+    outcomes = np.bincount(2 * (middle > 111.5) + (side < middle), minlength=4)
+    np.testing.assert_allclose(outcomes / 400, 0.25, atol=0.07)
+
+
+@pytest.mark.parametrize("augmentation", ["full", "geometric"])
+def test_batches_that_threads_prepare_ahead_are_the_same(augmentation):
+    rows, settings = np.arange(300), Settings(augmentation=augmentation, augment_p=0.7, image_size=32, batch_size=4)
+    training_set = TrainingSet([[NOISE]] * 300, rows, settings, ExamTargets(rows))
+    plain, ahead = ([(b.pixels, rows) for b, rows in training_set.epoch(1, threads)] for threads in (0, 4))
+    np.testing.assert_equal(ahead, plain)
+
+
 def epoch(p, seed, exams=200, batch_size=8):
     rows, settings = np.arange(exams), Settings(augment_p=p, image_size=32, batch_size=batch_size)
     batches = TrainingSet([[NOISE[:2]]] * exams, rows, settings, ExamTargets(rows)).epoch(seed)
