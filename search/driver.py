@@ -104,7 +104,8 @@ def _measure(plan: Plan, workers: Workers) -> tuple[Share, Clock | None]:
     """Share out the resources. Where that or anything else depends on it, first time each network on a worker."""
     config = plan.config
     at_once = workers.at_once(plan.count)
-    share_for = partial(share_out, workers.machines(), config.resources, at_once, plan.trial_memory)
+    size = plan.largest_trial
+    share_for = partial(share_out, workers.machines(), config.resources, at_once, size.memory, waiting=size.checkpoint)
     share = share_for()
     packs_gpus = share.gpus > 0 and config.resources.gpus is None and at_once > 1
     fits_a_budget = config.budget and (config.fit_budget or plan.sampled)

@@ -13,6 +13,7 @@ import torch
 
 from kneetune.trainables.convolution import CpuConvolutions
 from kneetune.trainables.fused_step import FlatFusedSteps
+from kneetune.trainables.gpu import require_usable
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -39,14 +40,32 @@ class Device:
         # Without these instructions bfloat16 is emulated, and slower than float32.
         return cls(kind, torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32)
 
+    @classmethod
+    def for_training(cls, precision: str, gpu: bool) -> "Device":
+        """Do what `find` does, but raise where a night's work would quietly go to the CPU for want of a driver."""
+        if gpu:
+            require_usable()
+        return cls.find(precision, gpu)
+
     def __str__(self) -> str:
         return f"{self.kind}, {str(self.dtype).removeprefix('torch.')}"
+
+    @property
+    def replays(self) -> bool:
+        """Whether training steps are recorded as CUDA graphs."""
+        return self.kind == "cuda"
+
+    @property
+    def batch_threads(self) -> int:
+        """How many threads prepare batches ahead. On a CPU none do, since training itself uses every core."""
+        return torch.get_num_threads() if self.kind == "cuda" else 0
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
         """Run a forward pass in this device's precision, and on a CPU with its own ways to convolve."""
         # cuDNN rounds float32 to TF32 by default, which would make predictions differ from a CPU's.
         torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.deterministic = True  # so that a resumed trial goes on as an uninterrupted one does
         mixed = self.dtype != torch.float32
         precision = torch.autocast(self.kind, self.dtype if mixed else None, enabled=mixed)
         convolutions = CpuConvolutions() if self.kind == "cpu" else nullcontext()

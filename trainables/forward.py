@@ -13,18 +13,21 @@ from kneetune.trainables.samples import Planes, cut
 
 
 def run_batch(network: Network, batch: Batch, device: Device, mirrored: bool = False) -> torch.Tensor:
-    """Return the float32 outputs (samples, outputs, ...) for a batch, or for its mirror image.
+    """Return the float32 outputs (samples, outputs, ...) for a batch, or for its mirror image."""
+    pixels = device.send(batch.pixels)
+    return run_pixels(network, pixels.flip(-1) if mirrored else pixels, batch.counts, device)
+
+
+def run_pixels(network: Network, pixels: torch.Tensor, counts: list[int], device: Device) -> torch.Tensor:
+    """Return the outputs for a batch whose pixels are on the device.
 
     The result is that of `network(pixels, mask)`, but only the features are padded, so no work is spent on padding.
     """
-    pixels = device.send(batch.pixels)
-    if mirrored:
-        pixels = pixels.flip(-1)
     with device.autocast():
         features = network.encode(network.prepare(pixels))
     # Pooling and the head stay in float32: half-precision logits tie, and ties blunt the AUC.
-    padded = _by_sample(features.float(), batch.counts)
-    mask = _by_sample(torch.ones(len(features), dtype=torch.bool, device=features.device), batch.counts)
+    padded = _by_sample(features.float(), counts)
+    mask = _by_sample(torch.ones(len(features), dtype=torch.bool, device=features.device), counts)
     return network.pool(padded, mask)
 
 

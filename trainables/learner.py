@@ -1,16 +1,24 @@
 """One network on the device, with all that trains it."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from kneetune.trainables.batches import Batch
 from kneetune.trainables.device import Device
+from kneetune.trainables.forward import run_pixels
+from kneetune.trainables.graphs import Graphs
 from kneetune.trainables.models.network import Network
 from kneetune.trainables.optimizers import load_optimizer_state, make_optimizer, optimizer_state, set_rate
+from kneetune.trainables.settings import Settings
 from kneetune.trainables.weights import Weights
+
+Loss = Callable[[Settings, torch.Tensor, torch.Tensor], torch.Tensor]  # of a batch's outputs and targets
 
 
 class Learner:
@@ -27,11 +35,34 @@ class Learner:
         self.scored = copy.deepcopy(network) if self.settings.weight_averaging else network
         self._trained_tensors = _float_tensors(network)
         self._scored_tensors = _float_tensors(self.scored)
+        self.graphs: Graphs | None = None  # on a GPU
+        self._trains: list[bool] = []  # for each weight, as it was when the graphs were begun
 
-    def update(self, loss: torch.Tensor, rate: float) -> None:
-        """Take one step down the gradient of this loss."""
+    def begin_epoch(self) -> None:
+        """Get ready for the next epoch, in which other weights may train."""
+        self.network.begin_epoch(len(self.tuning_losses) + 1)
+        trains = [weight.requires_grad for weight in self.network.parameters()]
+        if self.device.replays and trains != self._trains:
+            self.graphs = Graphs(self.network)
+            self._trains = trains
+
+    def backward(self, batch: Batch, targets: np.ndarray, loss_of: Loss) -> torch.Tensor:
+        """Leave the gradient of a batch's loss on the weights. Return that loss, which holds until the next call."""
+
+        def work(pixels: torch.Tensor, wanted: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+            loss = loss_of(self.settings, run_pixels(self.network, pixels, batch.counts, self.device), wanted)
+            loss.backward(scale)
+            return loss.detach()
+
+        scale = self.scaler.scale(torch.ones((), device=self.device.kind))
+        inputs = [self.device.send(batch.pixels), self.device.send(targets), scale]
+        if self.graphs and len(set(batch.counts)) > 1:  # so uneven a batch is seldom seen again
+            self.graphs.give_up()
+        return self.graphs.run(work, inputs) if self.graphs else work(*inputs)
+
+    def update(self, rate: float) -> None:
+        """Take one step down the gradient that `backward` has left."""
         set_rate(self.optimizer, rate)
-        self.scaler.scale(loss).backward()
         with self.device.stepping():
             self.scaler.step(self.optimizer)
         self.scaler.update()

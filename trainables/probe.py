@@ -13,6 +13,7 @@ from kneetune.trainables.batches import Batch
 from kneetune.trainables.device import Device
 from kneetune.trainables.effects import Effect
 from kneetune.trainables.forward import run_batch
+from kneetune.trainables.gpu import CONTEXT
 from kneetune.trainables.learner import Learner
 from kneetune.trainables.loop import train_one_epoch
 from kneetune.trainables.models.network import Network
@@ -20,7 +21,6 @@ from kneetune.trainables.settings import Settings, settings_that_affect
 from kneetune.trainables.tasks.training import Training
 
 HEADROOM = 1.3  # times the GPU memory that training was seen to take, for evaluation and fragments
-CUDA_CONTEXT = 2**30  # bytes of GPU memory that a process takes before it holds any tensor
 TIMED_PIXELS = 16 * 128 * 128  # on a CPU, a larger batch takes longer in proportion, so it need not be timed
 
 
@@ -118,7 +118,7 @@ def footprint(work: Workload) -> Footprint:
 
 def pace(work: Workload, gpu: bool) -> Pace:
     """Time real steps, with every block training."""
-    device = Device.find(work.settings.precision, gpu)
+    device = Device.for_training(work.settings.precision, gpu)
     learner = Learner(work.build(), device)
     if device.kind == "cuda":
         _try_largest_batch(work, learner)
@@ -169,7 +169,7 @@ def _try_largest_batch(work: Workload, learner: Learner) -> None:
 
 def _peak_gpu_share() -> float:
     _, total = torch.cuda.mem_get_info()
-    return (HEADROOM * torch.cuda.max_memory_allocated() + CUDA_CONTEXT) / total
+    return (HEADROOM * torch.cuda.max_memory_allocated() + CONTEXT) / total
 
 
 def _cannot_train(work: Workload, images: int, cause: Exception) -> UserError:

@@ -115,7 +115,8 @@ class Trial:
         steps = training_set.steps
         last_rate = learning_rate(self.spec.settings, steps, learner.tuning_losses, steps - 1)
 
-        train_loss = train_one_epoch(learner, training_set.epoch(seed), task.loss, steps)
+        batches = training_set.epoch(seed, self.device.batch_threads)
+        train_loss = train_one_epoch(learner, batches, task.loss, steps)
         if not math.isfinite(train_loss):
             return {"lr": last_rate, "train_loss": math.inf, "tuning_loss": math.inf}
         figures = {"lr": last_rate, "train_loss": train_loss}

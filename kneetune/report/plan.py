@@ -117,5 +117,5 @@ def _cost(plan: Plan, clock: Clock | None) -> str:
         parts.append("the whole budget")
     elif clock:
         parts.append(f"about {duration(clock.search())} of training, from timed steps")
-    parts.append(f"memory up to about {plan.trial_memory / 1e9:.2g} GB a trial")
+    parts.append(f"memory up to about {plan.largest_trial.memory / 1e9:.2g} GB a trial")
     return "; ".join(parts)

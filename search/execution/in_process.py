@@ -40,7 +40,7 @@ class Workers:
         """Train until the dispatcher has nothing left, calling `refresh` often."""
         configure_process(share.cpus)
         while leg := dispatcher.start_leg():
-            _train_leg(dispatcher, RunningLeg(leg, gpu=share.gpus > 0), refresh)
+            _train_leg(dispatcher, RunningLeg(leg, share.gpus), refresh)
 
 
 def _train_leg(dispatcher: Dispatcher, running: RunningLeg, refresh: Callable[[], None]) -> None:

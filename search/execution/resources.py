@@ -50,10 +50,13 @@ class Share:
         return sum(machine.room(self.cpus, self.gpus, self.memory) for machine in machines)
 
 
-def share_out(machines: Sequence[Machine], wanted: Resources, trials: int, memory: int, gpu_need: float = 1) -> Share:
+def share_out(
+    machines: Sequence[Machine], wanted: Resources, trials: int, memory: int, gpu_need: float = 1, waiting: int = 0
+) -> Share:
     """Share machines among so many trials, keeping to whatever the user has set.
 
     `memory` is a trial's bytes if it trains on a CPU, and `gpu_need` the share of a card's memory that it takes.
+    `waiting` is its bytes of host memory beside a GPU: its best weights, and the folds that wait for their turn.
     On CPUs, many one-thread trials beat few wide ones, so trials get more threads only where cores would be idle.
     """
     least_cpus = wanted.cpus or 1
@@ -62,7 +65,7 @@ def share_out(machines: Sequence[Machine], wanted: Resources, trials: int, memor
     cards = sum(machine.gpus for machine in machines)
     if wanted.gpus is None and cards:
         gpus = _gpu_share(usable, least_cpus, math.ceil(trials / cards), gpu_need)
-    host_memory = 0 if gpus else memory
+    host_memory = waiting if gpus else memory
 
     rooms = [machine.room(least_cpus, gpus, host_memory) for machine in usable]
     filled = min(1, trials / sum(rooms))  # the share of that room which the trials take

@@ -3,15 +3,19 @@
 from kneetune.runs.checkpoints import Saved
 from kneetune.search.scheduling.course import Leg
 from kneetune.trainables.device import Device
+from kneetune.trainables.gpu import limit_memory
 from kneetune.trainables.results import EpochResult
 from kneetune.trainables.trial import Trial
 
 
 class RunningLeg:
-    def __init__(self, leg: Leg, gpu: bool) -> None:
-        """Build the trial, and bring it to its checkpoint if it has one."""
+    def __init__(self, leg: Leg, gpus: float) -> None:
+        """Build the trial within this share of a GPU, and bring it to its checkpoint if it has one."""
         self.leg = leg
-        self.trial = Trial(leg.spec, Device.find(leg.spec.settings.precision, gpu))
+        device = Device.for_training(leg.spec.settings.precision, gpu=gpus > 0)
+        if device.kind == "cuda":  # Ray's shares cap nothing
+            limit_memory(gpus)
+        self.trial = Trial(leg.spec, device)
         self.diverged = False
         if leg.checkpoint:
             with leg.checkpoint.opened() as folder:

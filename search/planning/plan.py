@@ -108,9 +108,10 @@ class Plan:
         return list(dict.fromkeys(found))
 
     @cached_property
-    def trial_memory(self) -> int:
-        """The bytes that the largest trial needs. Working this out tries every network."""
-        return max(self.footprint(cell, recipe).memory for cell, part in self.cells.items() for recipe in part.extremes)
+    def largest_trial(self) -> TrialSize:
+        """The most bytes that any trial needs. Working this out tries every network."""
+        sizes = [self.footprint(cell, recipe) for cell, part in self.cells.items() for recipe in part.extremes]
+        return TrialSize(max(size.checkpoint for size in sizes), max(size.memory for size in sizes))
 
     def footprint(self, cell: Cell, settings: Settings) -> TrialSize:
         work = self.cells[cell].shapes.workload(settings)
@@ -244,7 +245,7 @@ def make_plan(
     for model, given in config.weights.items():
         if isinstance(given, str):
             plan.weight_files.name(given, f"weights.{model}")
-    _ = plan.trial_memory  # this tries every network now, before anything is written
+    _ = plan.largest_trial  # this tries every network now, before anything is written
     return plan
 
 

@@ -135,6 +135,12 @@ def test_gpus_are_shared_by_what_a_trial_needs_and_a_head_without_one_runs_none(
     assert share_out(machines, Resources(), trials, 2**31, need) == expected
 
 
+def test_folds_that_wait_in_host_memory_limit_the_trials_on_a_gpu():
+    machines = [Machine(16, 1, 2**35)]
+    assert share_out(machines, Resources(), 63, 2**31, gpu_need=0.01).slots > 3
+    assert share_out(machines, Resources(), 63, 2**31, gpu_need=0.01, waiting=7 * 2**30).slots == 3
+
+
 @pytest.mark.parametrize("wanted", [Resources(gpus=0.5), Resources(cpus=9)])
 def test_a_request_that_could_never_start_is_refused(wanted):
     with pytest.raises(UserError, match="was asked for"):

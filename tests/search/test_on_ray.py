@@ -117,6 +117,11 @@ class Hungry(experiment.Worker):
         p = leg.spec.settings.augment_p
         with open(LOG, "a") as file:
             print(p, self.gpus, leg.spec.settings.batch_size, file=file)
+        if p == 0.2 and not os.path.exists(f"{LOG}-broken"):
+            open(f"{LOG}-broken", "w").close()
+            torch.cuda.is_initialized = lambda: True  # and no kernel runs, as this machine has no GPU
+        if torch.cuda.is_initialized():
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
         if p == 0.1:
             raise ZeroDivisionError("a fault of its own")
         if p > self.gpus or p == 1:
@@ -131,11 +136,18 @@ raise SystemExit(main(["search", *sys.argv[2:]]))
 """
 
 
-def test_a_gpu_is_shared_by_measured_memory_and_only_a_lack_of_it_is_retried(phantoms, tmp_path):
-    """On one logical GPU. Here a trial needs the share of it that its augment_p says, and 0.1 fails outright."""
+def test_a_gpu_is_shared_by_measured_memory_and_a_lack_of_it_or_a_broken_worker_is_retried(phantoms, tmp_path):
+    """On one logical GPU. A trial needs the share that its augment_p says. 0.1 fails, and 0.2 once breaks CUDA."""
     arguments = [a for a in TINY if not a.startswith("resources")] + [f"data={phantoms}", f"out={tmp_path / 'run'}"]
-    arguments += ["tasks=[acl]", "planes=[axial]", "vary.augment_p=[0,0.1,0.4,1]", "scheduler=none", "trial.epochs=1"]
+    arguments += [
+        "tasks=[acl]",
+        "planes=[axial]",
+        "vary.augment_p=[0,0.1,0.2,0.4,1]",
+        "scheduler=none",
+        "trial.epochs=1",
+    ]
     terminal = os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "120"}  # for the live view
+    terminal["CUDA_VISIBLE_DEVICES"] = "99"  # no such card, whatever this machine has
     script = [command()[0], "-c", PACKED, tmp_path / "legs", *arguments]
     done = subprocess.run(script, capture_output=True, text=True, timeout=300, env=terminal)
     assert re.search(r"acl +axial +0\.\d+ augment_p=0", done.stdout), done.stderr
@@ -144,9 +156,10 @@ def test_a_gpu_is_shared_by_measured_memory_and_only_a_lack_of_it_is_retried(pha
     assert "1 × ZeroDivisionError" in done.stdout
     assert "1 × OutOfMemoryError" in done.stdout
     assert sorted((tmp_path / "legs").read_text().splitlines()) == [
-        "0.0 0.25 8", "0.1 0.25 8", "0.4 0.25 8", "0.4 0.5 8", "1.0 0.25 8", "1.0 0.5 8", "1.0 1.0 8",
+        "0.0 0.25 8", "0.1 0.25 8", "0.2 0.25 8", "0.2 0.25 8", "0.4 0.25 8", "0.4 0.5 8",
+        "1.0 0.25 8", "1.0 0.5 8", "1.0 1.0 8",
     ]  # fmt: skip
-    assert summary_of(tmp_path / "run")["search"]["trials"] == {"failed": 2, "finished": 2}
+    assert summary_of(tmp_path / "run")["search"]["trials"] == {"failed": 2, "finished": 3}
 
 
 @pytest.fixture

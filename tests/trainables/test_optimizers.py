@@ -13,7 +13,6 @@ import torch
 
 from kneetune.trainables.batches import Batch
 from kneetune.trainables.device import Device
-from kneetune.trainables.forward import run_batch
 from kneetune.trainables.learner import Learner
 from kneetune.trainables.loop import train_one_epoch
 from kneetune.trainables.models.mrnet import MRNet
@@ -42,6 +41,13 @@ def learner_for(device=CPU, **changes):
 def epoch(learner):
     loss = train_one_epoch(learner, [(BATCH, TARGETS)], LOSS, 1)
     learner.tuning_losses.append(loss)
+
+
+def step(learner, factor):
+    """The pass is in float32, so that the scale itself changes no rounding."""
+    learner.device = CPU
+    learner.backward(BATCH, TARGETS, lambda _, outputs, __: factor * outputs.square().sum())
+    learner.update(rate=1e-3)
 
 
 def reloaded(learner, device=CPU):
@@ -90,7 +96,7 @@ def test_a_first_step_that_the_float16_scaler_skips_leaves_no_trace(optimizer, m
     for learner, factors in ((skipping, [math.inf, 1e-3]), (steady, [1e-3])):
         start = copy.deepcopy(learner.network.head.weight)
         for factor in factors:  # an infinite loss stands for an overflow
-            learner.update(factor * run_batch(learner.network, BATCH, CPU).square().sum(), rate=1e-3)
+            step(learner, factor)
         assert not torch.equal(learner.network.head.weight, start)
     assert skipping.scaler.get_scale() == steady.scaler.get_scale() / 2
     torch.testing.assert_close(list(skipping.network.parameters()), list(steady.network.parameters()))
@@ -99,7 +105,7 @@ def test_a_first_step_that_the_float16_scaler_skips_leaves_no_trace(optimizer, m
 @pytest.mark.parametrize(("first", "second"), [(CPU, HALF), (HALF, CPU)])
 def test_a_checkpoint_goes_on_under_another_precision(first, second):
     learner = learner_for(first)
-    learner.update(1e-3 * run_batch(learner.network, BATCH, CPU).square().sum(), rate=1e-3)
+    step(learner, 1e-3)
     moved = reloaded(learner, second)
     torch.testing.assert_close(moved.optimizer.state_dict()["state"], learner.optimizer.state_dict()["state"])
     assert moved.scaler.is_enabled() == (second is HALF)

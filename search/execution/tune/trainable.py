@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import ray
-import torch
 from ray import tune
 
 from kneetune import cache
@@ -15,6 +14,7 @@ from kneetune.errors import DamagedFile, UserError
 from kneetune.runs.checkpoints import CannotWrite, Saved, is_full_disk
 from kneetune.search.execution.running_leg import RunningLeg
 from kneetune.search.scheduling.course import Leg
+from kneetune.trainables import gpu
 from kneetune.trainables.device import configure_process
 from kneetune.trainables.results import EpochResult
 
@@ -73,11 +73,7 @@ class Worker(tune.Trainable):
         if leg.destination.storage:
             for entry in leg.spec.entries:
                 leg.destination.storage.fetch(entry)
-        if self.gpus and torch.cuda.is_available():
-            # Ray's fractions cap nothing. With a cap, the trial that outgrows its share fails, and not its neighbour.
-            torch.cuda.empty_cache()
-            torch.cuda.set_per_process_memory_fraction(float(self.gpus))
-        return RunningLeg(leg, gpu=self.gpus > 0)
+        return RunningLeg(leg, self.gpus)
 
     def _train_epoch(self, leg: Leg) -> EpochResult:
         if self.running is None:
@@ -91,18 +87,18 @@ class Worker(tune.Trainable):
         """Do the work. If it raises, answer with the trial's failure, or with an error that must end the search."""
         try:
             return work()
-        except (CannotWrite, DamagedFile) as error:
+        except (CannotWrite, DamagedFile, gpu.UnusableGpu) as error:
             return error
         except Exception as error:
             traceback.print_exc()
             self.running = None
             if is_full_disk(error):
                 return CannotWrite.at("a worker's cache or temporary folder", error)
+            if gpu.is_broken():  # every later trial would fail here too. The leg starts again on a new worker
+                ray.actor.exit_actor()
             return _failure(error)
 
 
 def _failure(error: Exception) -> Failure:
     cause = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
-    # PyTorch's allocator has a class for it, but CUDA and its libraries only a message.
-    out_of_memory = isinstance(error, torch.OutOfMemoryError) or "out of memory" in cause or "ALLOC_FAILED" in cause
-    return Failure(cause, out_of_memory)
+    return Failure(cause, gpu.is_out_of_memory(error))

@@ -1,0 +1,54 @@
+"""What is said and done about a GPU, with stand-ins for the card. `test_cuda.py` needs a real one."""
+
+import os
+
+import pytest
+import torch
+
+from kneetune.trainables import gpu
+from kneetune.trainables.device import Device
+from tests.support import ONE_TRIAL, search_without_ray
+
+OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040)."
+
+
+@pytest.fixture
+def failing_card(monkeypatch, tmp_path):
+    """A card that is counted, and on which the first kernel raises what the test puts in the list."""
+    errors, ones = [], torch.ones
+
+    def ones_or_error(*arguments, device=None, **options):
+        if device == "cuda":
+            raise errors[0]
+        return ones(*arguments, device=device, **options)
+
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'Tesla T4, 550.54.15'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch, "ones", ones_or_error)
+    gpu.require_usable.cache_clear()
+    return errors
+
+
+def test_a_card_under_too_old_a_driver_ends_the_search_and_is_named(failing_card, phantoms, tmp_path):
+    failing_card.append(RuntimeError(OLD_DRIVER))
+    with pytest.raises(gpu.UnusableGpu, match=r"Tesla T4, driver 550\.54\.15.*too old.*cu126.*resources\.gpus=0"):
+        search_without_ray(phantoms, tmp_path / "run", *ONE_TRIAL, "resources.gpus=1")
+    assert search_without_ray(phantoms, tmp_path / "run", *ONE_TRIAL)["search"]["trials"] == {"finished": 1}
+
+
+def test_a_full_card_is_not_called_unusable(failing_card):
+    failing_card.append(RuntimeError("CUDA error: out of memory"))
+    with pytest.raises(RuntimeError, match="out of memory"):
+        Device.for_training("auto", gpu=True)
+
+
+@pytest.mark.parametrize("sharers", [2, 4, 8])
+def test_the_trials_on_a_card_fit_it_together_with_their_contexts(sharers, monkeypatch):
+    total, caps = 16 * 2**30, []
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (total, total))
+    monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", caps.append)
+    gpu.limit_memory(1 / sharers)
+    assert sharers * (caps[0] * total + gpu.CONTEXT) == pytest.approx(total)

@@ -1,0 +1,72 @@
+"""Whether this process's GPU works, and how much of its memory the process may take."""
+
+import subprocess
+from functools import cache
+
+import torch
+
+from kneetune.errors import UserError
+
+CONTEXT = 2**30  # bytes of a card that a process takes beside its tensors, for CUDA's own code and data
+
+
+class UnusableGpu(UserError):
+    """The machine has a card that this build of PyTorch cannot run on."""
+
+
+@cache  # a card that fails after it has worked is `is_broken`
+def require_usable() -> None:
+    """Raise if there is a card and nothing runs on it. Under too old a driver, PyTorch still counts the cards."""
+    if torch.cuda.device_count() == 0:
+        return
+    error = _trouble()
+    if error is None:
+        return
+    if is_out_of_memory(error):  # which may pass
+        raise error
+    cause = " ".join(str(error).split())[:200]
+    raise UnusableGpu(
+        f"the GPU ({_card_and_driver()}) cannot run torch {torch.__version__} ({cause}). Update the driver, or install "
+        "the build of this release of torch and torchvision that pytorch.org gives for an older CUDA, such as cu126. "
+        "resources.gpus=0 trains on the CPU."
+    )
+
+
+def is_broken() -> bool:
+    """Tell whether an earlier error has ended this process's use of CUDA, as a faulty kernel or faulty memory does."""
+    if not torch.cuda.is_initialized():
+        return False
+    error = _trouble()
+    return error is not None and not is_out_of_memory(error)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    # PyTorch's allocator has a class for it, but CUDA and its libraries only a message.
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error) or "ALLOC_FAILED" in str(error)
+
+
+def limit_memory(share: float) -> None:
+    """Hold this process to a share of its card, so that the trial that outgrows it fails, and not its neighbour."""
+    torch.cuda.empty_cache()
+    _, total = torch.cuda.mem_get_info()
+    for_tensors = 1.0 if share >= 1 else max(share - CONTEXT / total, share / 2)
+    torch.cuda.set_per_process_memory_fraction(for_tensors)
+
+
+def _trouble() -> Exception | None:
+    """Run one small kernel, and return the error if that fails."""
+    try:
+        torch.ones(1, device="cuda").item()
+    except RuntimeError as error:
+        return error
+    return None
+
+
+def _card_and_driver() -> str:
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout
+    except (OSError, subprocess.SubprocessError):
+        return "nvidia-smi does not name it"
+    card, _, driver = answer.partition("\n")[0].rpartition(", ")
+    return f"{card}, driver {driver}"
