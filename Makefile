@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install run test test-cluster acceptance bench bench-all
+.PHONY: install run test test-cluster gpu-check acceptance bench bench-all
 
 install: $(READY)
 
@@ -26,19 +26,22 @@ test: $(READY)
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster tests/cluster
 
-# The long checks. The last three need KNEETUNE_TEST_DATA.
+# On a machine with a GPU. It needs no Ray, no data and no download.
+gpu-check: $(READY)
+	$(BIN)/python -c 'import torch; torch.ones(1, device="cuda").item()'
+	$(BIN)/python -m pytest --numprocesses 4 tests/trainables/test_cuda.py
+	$(BIN)/python -m benchmarks.gpu
+
+# The long checks. Each runs even if one before it fails. The last three need KNEETUNE_TEST_DATA.
+LATE_BLOOMERS := runs/acceptance/late_bloomers
 acceptance: $(READY)
-	$(BIN)/python -m benchmarks.simulation auc
-	$(BIN)/python -m benchmarks.simulation kappa
-	$(BIN)/python -m benchmarks.gaps
-	$(BIN)/python -m benchmarks.claims
-	$(BIN)/python -m benchmarks.networks
-	$(BIN)/python -m benchmarks.kills
-	$(BIN)/python -m benchmarks.damage
-	$(BIN)/python -m benchmarks.challenge
-	$(BIN)/python -m benchmarks.studies
-	$(BIN)/python search/run.py space=benchmarks/late_bloomers.yaml data=$(KNEETUNE_TEST_DATA)/knee_xray out=runs/acceptance/late_bloomers cluster=none
-	$(BIN)/python -m benchmarks.replay runs/acceptance/late_bloomers
+	failed=0; \
+	for check in 'simulation auc' 'simulation kappa 400' gaps claims networks kills damage challenge studies; do \
+		$(BIN)/python -m benchmarks.$$check || failed=1; \
+	done; \
+	$(BIN)/python search/run.py space=benchmarks/late_bloomers.yaml data=$(KNEETUNE_TEST_DATA)/knee_xray out=$(LATE_BLOOMERS) cluster=none \
+		&& $(BIN)/python -m benchmarks.replay $(LATE_BLOOMERS) || failed=1; \
+	exit $$failed
 
 # kneetune against the baselines, in under an hour. It needs KNEETUNE_TEST_DATA, and installs nnU-Net.
 bench: $(READY)

@@ -68,13 +68,25 @@ def mrnet():
     return write_job("mrnet", exams, counts, "augmentation", recipe, per_patient=2)
 
 
-def first_trial(keys):
-    """Of the search that these keys describe, ready to train in this process on all cores."""
+def small():
+    """Noise in the shape of the `knee` job, which needs no data and no download."""
+    random = np.random.default_rng(0)
+    exams = [(random.integers(256, size=(1, 64, 64), dtype=np.uint8), i % 2) for i in range(832)]
+    recipe = RECIPE | {"image_size": 64, "pretrained": False}
+    return write_job("small", exams, (512, 256, 64), "augmentation", recipe, per_patient=2)
+
+
+def plan_of(keys):
     config, _ = load_config(keys)
-    plan = make_plan(config, load_cohort(config))
+    return make_plan(config, load_cohort(config))
+
+
+def first_trial(keys, threads=None):
+    """Of the search that these keys describe, ready to train in this process; by default on all cores."""
+    plan = plan_of(keys)
     (part,) = plan.cells.values()
     spec = Inputs(plan).spec(part.trials[0])
-    configure_process(joblib.cpu_count())
+    configure_process(threads or joblib.cpu_count())
     return Trial(spec, Device.find(spec.settings.precision))
 
 

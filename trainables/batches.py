@@ -84,7 +84,7 @@ class TrainingSet:
         groups = [groups[step] for step in random.permutation(len(groups))]
 
         def prepare(group: np.ndarray) -> tuple[Batch, np.ndarray]:
-            drawn = [self._draw(self.samples[number], cropped[number], seeds[number]) for number in group]
+            drawn = [self._draw(self.samples[number], cropped[number], seeds[number]) for number in group.tolist()]
             return Batch.of([pixels for pixels, _ in drawn]), np.stack([target for _, target in drawn])
 
         prepared = in_order(prepare, groups, threads=threads) if threads else map(prepare, groups)

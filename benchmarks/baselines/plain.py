@@ -36,7 +36,7 @@ class Exams(torch.utils.data.Dataset):
         if self.crop and random.random() < self.p:
             stacks = [self.crop(images=stack)["images"] for stack in stacks]
         images = (torch.from_numpy(np.stack(stacks)[..., 0]).float() / 255 - 0.449) / 0.226
-        return torch.stack([images] * 3, dim=2).to(DEVICE), torch.tensor(labels).to(DEVICE)
+        return torch.stack([images] * 3, dim=2), torch.tensor(labels)
 
 
 def policy(trial, p):
@@ -70,6 +70,7 @@ class Training:
         self.job, trial = job, job["trial"]
         self.model = Network(trial).to(DEVICE)
         self.exams, self.frozen = Exams(job, "train", p), []
+        self.tuning = Exams(job, "tuning")
         positives = self.exams.labels.sum()
         self.loss = nn.BCEWithLogitsLoss(pos_weight=torch.tensor((len(self.exams) - positives) / positives))
         kind = torch.optim.RMSprop if trial["optimizer"] == "rmsprop" else torch.optim.Adam
@@ -83,7 +84,7 @@ class Training:
             module.eval()
         for images, labels in self._loader(self.exams, shuffle=True):
             self.optimizer.zero_grad()
-            self.loss(self.model(images), labels).backward()
+            self.loss(self.logits(images), labels.to(DEVICE, non_blocking=True)).backward()
             self.optimizer.step()
         logits, labels = self.predict("tuning")
         self.plateau.step(self.loss(logits, labels))
@@ -92,10 +93,13 @@ class Training:
     @torch.no_grad()
     def predict(self, split):
         self.model.eval()
-        exams = Exams(self.job, split)
-        logits = [self.model(images).cpu() for images, _ in self._loader(exams, shuffle=False)]
-        return torch.cat(logits), torch.from_numpy(exams.labels)
+        exams = self.tuning if split == "tuning" else Exams(self.job, split)
+        logits = [self.logits(images) for images, _ in self._loader(exams, shuffle=False)]
+        return torch.cat(logits).cpu(), torch.from_numpy(exams.labels)
+
+    def logits(self, images):
+        return self.model(images.to(DEVICE))
 
     def _loader(self, exams, shuffle):
-        """Without loader processes: on a CPU, training already uses every core. A GPU would want some."""
+        """Without loader processes: on a CPU, training already uses every core."""
         return torch.utils.data.DataLoader(exams, self.job["trial"]["batch_size"], shuffle, collate_fn=exams.collate)

@@ -86,7 +86,7 @@ def _positions(trials: Sequence[Record]) -> np.ndarray:
 
 
 def _among(trials: Sequence[Record], chosen: np.ndarray) -> list[Record]:
-    return [trials[index] for index in np.flatnonzero(chosen)]
+    return [trials[index] for index in np.flatnonzero(chosen).tolist()]
 
 
 def _split(trials: list[Record], positions: np.ndarray, places: int) -> list[Heat]:
