@@ -117,7 +117,7 @@ def _measure(plan: Plan, workers: Workers) -> tuple[Share, Clock | None]:
     paces = list(workers.map(pace, jobs, replace(share, slots=1)))
     share = share_for(gpu_need=max(found.gpu_share for found in paces) or 1)
     by_network = {workload.timed_settings: found for workload, found in zip(workloads, paces, strict=True)}
-    return share, Clock(plan, by_network, share.slots)
+    return share, Clock(plan, by_network, share.slots, share.sharers)
 
 
 def _fit_epochs(plan: Plan, folder: RunFolder, clock: Clock | None) -> dict[str, int]:

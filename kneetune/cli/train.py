@@ -33,19 +33,21 @@ def _recipes(export: Export, options: Train) -> dict[Cell, Settings]:
     for name, member in export.members.items():
         if member.cell in recipes:
             raise UserError(f"{export.path}: has several members for {member.cell.name}; train one, such as {name}")
-        recipe = _recommended(member) if options.settings == "recommended" else member.trial
+        recipe = _recommended(member, typed=set(options.trial)) if options.settings == "recommended" else member.trial
         recipes[member.cell] = validate(Settings, changed_recipe(recipe, options.trial, Settings()), "trial.")
     return recipes
 
 
-def _recommended(member: MemberFile) -> Settings:
+def _recommended(member: MemberFile, typed: set[str]) -> Settings:
     advice = member.recommendation
     if not (advice and advice.changes):
         return member.trial
-    say(
-        f"{member.cell.name}: training the recommended {assignments(advice.settings)}. "
-        "settings=exported trains the recipe of the exported weights instead."
-    )
+    followed = {name: value for name, value in advice.settings.items() if name not in typed}
+    if followed:
+        say(
+            f"{member.cell.name}: training the recommended {assignments(followed)}. "
+            "settings=exported trains the recipe of the exported weights instead."
+        )
     return validate(Settings, member.trial.model_dump() | advice.changes, "recommendation.changes.")
 
 
@@ -53,7 +55,7 @@ def _config(export: Export, options: Train) -> Config:
     """Return the config of a search with nothing to vary, which follows the export's procedure."""
     first = export.first
     keys = dict(first.procedure) | options.model_dump(include={"data", "out", "folds", "seed"}, exclude_none=True)
-    keys["positive_from"] = export.positive_from | options.positive_from
+    keys["positive_from"] = export.cuts_with(options.positive_from)
     keys["kinds"] = export.kinds
     if first.procedure.roi.segmenter:
         keys["roi"] = first.procedure.roi.model_copy(update={"segmenter": str(export.folder / REGION)})

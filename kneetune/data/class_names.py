@@ -10,7 +10,10 @@ from kneetune.data.values import Cell, is_mangled, plain_id, quote_cells
 MAX_CLASSES = 20  # unless `kinds.<column>=classes` is given
 MAX_NAME = 80  # characters
 JOINERS = "\u200c\u200d"  # they are invisible, and some scripts are written with them
-UNKNOWN = {"?", "??", ".", "unknown", "missing", "not read", "unread", "not available", "n.a.", "tbd"}
+UNKNOWN = {
+    "?", "??", ".", "unknown", "missing", "unread", "n.a.", "tbd", "pending",
+    "not read", "not available", "not done", "not assessed", "not evaluated", "not reported",
+}  # fmt: skip
 ALIKE = 0.75  # difflib's ratio for "tron" and "torn"
 SLIP_SHARE = 0.05  # a name is a slip for a like one if it has at most two cells, or this share of the other's
 

@@ -76,7 +76,8 @@ class Coverage:
         """Say what these exams hold of a task that does not vary among them, and what they should."""
         target, counts = self.targets[task], self.counts(task, rows)
         if target.kind == "binary":
-            return f"{counts[1]} positive and {counts[0]} negative exams; it needs both"
+            hint = "" if counts[0] else ", and an empty cell is no negative: those need a 0"
+            return f"{counts[1]} positive and {counts[0]} negative exams; it needs both{hint}"
         plural = "grades" if target.kind == "graded" else "classes"
         held = f"only {self.name(task, int(counts.argmax()))}" if counts.any() else "no labelled exams"
         return f"{held}; it needs at least two {plural}"

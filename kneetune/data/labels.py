@@ -1,7 +1,7 @@
 """Read one column of labels: tell whether it holds yes and no, probabilities, grades or classes, and read it so.
 
 A kind that is told from the cells must be beyond doubt, since a slip would otherwise change what is trained. A kind
-that the user states is taken at their word, however few or rare its values are.
+that the user states is taken at their word, however few or rare its values are, but for a code on a knee scale.
 """
 
 import math
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from kneetune.data.class_names import class_name, doubt_about_classes, is_usable_name, sorted_classes
+from kneetune.data.columns import is_knee_grade
 from kneetune.data.targets import LabelKindName, Target
 from kneetune.data.values import MAX_GRADE, NO, YES, Cell, grades_in, is_missing, parse_number, quote_cells
 
@@ -20,6 +21,8 @@ MAX_STATED_CLASSES = 100  # with `kinds.<column>=classes`
 # The cells that set a column apart from one of two values are slips, unless they reach this number and this share.
 LEAST_CELLS, LEAST_SHARE = 3, 0.01
 WIDEST_STEP = 2  # between two grades that occur; a number beyond that is a code, such as 9 for "not read"
+HIGHEST_KNEE_GRADE = 6  # on any of the knee's scales
+NOT_READ = (8, 9, 88, 99, 999)  # the usual codes for it
 
 LEAVE_EMPTY = "a cell is left empty where the label is unknown"
 YES_OR_NO = "a label is 0 or 1 (or no/yes, false/true), or empty where it is unknown"
@@ -53,6 +56,8 @@ def read_labels(
     filled = [cell for cell in cells if not is_missing(cell.text)]
     if not filled:
         raise NoLabels("every cell is empty")
+    if is_knee_grade(column) and kind != "classes":
+        _refuse_codes(filled)
     if positive_from is not None:
         if kind not in (None, "binary"):
             raise NoLabels(f"positive_from makes it binary, and kinds makes it {kind}; give only one of the two")
@@ -69,6 +74,16 @@ def read_labels(
 def kinds_key(column: str, kind: LabelKindName) -> str:
     """Write the key that states a column's kind, as it is typed in a shell."""
     return shlex.quote(f"kinds.{column}={kind}")
+
+
+def _refuse_codes(filled: Sequence[Cell]) -> None:
+    """Raise `NoLabels` if a knee scale's column has a code for "not read", which would pass for the worst grade."""
+    numbered = [(cell, parse_number(cell.text)) for cell in filled if _is_number(cell.text)]
+    codes = [cell for cell, value in numbered if value in NOT_READ]
+    grades = [value for _, value in numbered if value not in NOT_READ]
+    if codes and grades and max(grades) <= HIGHEST_KNEE_GRADE:
+        reason = f"no other cell is above {max(grades):g}, so that looks like a code"
+        raise NoLabels(f"{quote_cells(codes)}; {reason}, but {LEAVE_EMPTY}")
 
 
 def _numbers(cells: Sequence[Cell], is_allowed: Callable[[float], bool], rule: str) -> list[float]:

@@ -52,7 +52,10 @@ def survey(exams: Exams, planes: Sequence[str]) -> Survey:
     """
     for plane in planes:
         if plane not in exams.planes and plane not in exams.empty_planes:
-            raise UserError(f"{exams.path}: has no plane '{plane}', which the model needs; it has {exams.planes}")
+            raise UserError(
+                f"{exams.path}: has no plane '{plane}', which the model needs; it has {exams.planes}. "
+                f"If no exam has that series, give a manifest with an empty column '{plane}'"
+            )
     found, problems = inspect_images(exams, planes)
     raise_if_any(problems)
     return found

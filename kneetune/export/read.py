@@ -1,6 +1,7 @@
 """Open an export's files, and check them. No code from the export is ever run."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,16 @@ class Export:
             for task, grade in member.procedure.positive_from.items()
             if task in self.outcomes
         }
+
+    def cuts_with(self, typed: Mapping[str, float]) -> dict[str, float]:
+        """Return `positive_from` with the keys that were typed. Those can move a cut, but not make a task binary."""
+        for task in typed:
+            if task in self.kinds:
+                raise UserError(
+                    f"positive_from.{task}: this model was not trained on '{task}' as a yes or no. "
+                    "Give the key to a new search"
+                )
+        return self.positive_from | dict(typed)
 
     def target(self, task: str) -> Target:
         serving = next(member for member in self.members.values() if task in member.cell.tasks)

@@ -1,5 +1,6 @@
 """What a run is about to do, on the terminal."""
 
+from collections import Counter
 from pathlib import Path
 
 from kneetune.data.groups import patients
@@ -11,6 +12,7 @@ from kneetune.search.planning.base import OF_THE_BACKBONE
 from kneetune.search.planning.cost import Clock, planned_epochs
 from kneetune.search.planning.identity import data_notes
 from kneetune.search.planning.plan import Plan
+from kneetune.trainables.cell import Cell
 from kneetune.trainables.settings import Settings
 
 Line = tuple[str, str]  # a title, and a text
@@ -61,15 +63,20 @@ def _data_lines(plan: Plan) -> list[Line]:
 
 
 def _recipe_lines(plan: Plan) -> list[Line]:
-    """Return a line for each recipe that is held fixed, with the planes that have it."""
-    planes_by_recipe: dict[str, list[str]] = {}
+    """Return a line for each recipe that is held fixed, with its planes, or its cells where a plane has several."""
+    cells_by_recipe: dict[str, list[Cell]] = {}
     for cell, part in plan.cells.items():
-        if cell not in plan.cohort.cells and planes_by_recipe:
+        if cell not in plan.cohort.cells and cells_by_recipe:
             continue  # a joined cell has the recipe of those that it joins
         changed = part.default.model_dump(exclude_defaults=True).keys() - OF_THE_BACKBONE
         shown = (ALWAYS_SHOWN | changed) - part.default.idle() - set(part.space.names)
-        planes_by_recipe.setdefault(assignments(part.default.model_dump(include=shown)), []).append(cell.plane)
-    lines = [("Recipe", f"{', '.join(dict.fromkeys(planes))}: {recipe}") for recipe, planes in planes_by_recipe.items()]
+        cells_by_recipe.setdefault(assignments(part.default.model_dump(include=shown)), []).append(cell)
+
+    lines = []
+    plane_counts = Counter(plane for cells in cells_by_recipe.values() for plane in {cell.plane for cell in cells})
+    for recipe, cells in cells_by_recipe.items():
+        names = [cell.plane if plane_counts[cell.plane] == 1 else cell.name for cell in cells]
+        lines.append(("Recipe", f"{', '.join(dict.fromkeys(names))}: {recipe}"))
     if plan.defaults != Settings().model_dump():
         lines.append(("", "This run keeps the defaults that it was started with. A new folder takes today's."))
     return lines

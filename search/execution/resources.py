@@ -45,6 +45,11 @@ class Share:
     slots: int  # trials at once
     memory: int = 0  # bytes of a trial's host memory
 
+    @property
+    def sharers(self) -> int:
+        """How many trials run on one GPU at once."""
+        return max(1, min(self.slots, int(1 / self.gpus + 1e-9))) if self.gpus else 1
+
     def room(self, machines: Sequence[Machine]) -> int:
         """Return how many such trials these machines hold."""
         return sum(machine.room(self.cpus, self.gpus, self.memory) for machine in machines)

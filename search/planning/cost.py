@@ -40,6 +40,7 @@ class Clock:
     plan: Plan
     paces: dict[Settings, Pace]  # by `Workload.timed_settings`
     slots: int  # trials at once
+    sharers: int = 1  # trials on one GPU. They take turns on it, so each is that many times slower
 
     def epoch(self, cell: Cell, settings: Settings) -> float:
         """Estimate the mean seconds of a trial's epochs."""
@@ -51,7 +52,8 @@ class Clock:
         training = sum(shapes.training) * _share_of_pixels(settings) * (pace.infer + backward)
         tuning_passes = 2 if settings.flip_average else 1
         tuning = shapes.tuning * pace.infer * tuning_passes
-        return (training + tuning) * shapes.amounts(settings).images_an_exam * self.plan.config.repeats
+        alone = (training + tuning) * shapes.amounts(settings).images_an_exam * self.plan.config.repeats
+        return alone * self.sharers
 
     def search(self) -> float:
         """Estimate the seconds from the start of training to its end."""

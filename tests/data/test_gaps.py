@@ -32,7 +32,7 @@ def manifest(folder, lines):
 
 @pytest.fixture
 def gappy(tmp_path):
-    lines = ["id,axial,t1,coronal", "a,a.npy,,", "b,b.npy,b1.npy,", "c,,c1.npy,NA", "d,d.npy,NA,"]
+    lines = ["id,axial,t1,coronal", "a,a.npy,,", "b,b.npy,b1.npy,", "c,,c1.npy,NA", "d,d.npy,-,-"]
     return read_exams(manifest(tmp_path, lines), labels=False)
 
 

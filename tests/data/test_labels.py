@@ -110,6 +110,13 @@ def test_a_stated_kind_must_fit_the_cells(tmp_path, cells, keys, cause):
         read(tmp_path, {"x": cells}, **keys).require(["x"])
 
 
+@pytest.mark.parametrize("keys", [{}, {"positive_from": {"kl": 2}}, {"kinds": {"kl": "graded"}}])
+@pytest.mark.parametrize("code", [9, 99])
+def test_a_code_on_a_knee_scale_is_never_a_grade(tmp_path, keys, code):
+    with pytest.raises(UserError, match=f"line 7 has '{code}'.*looks like a code"):
+        read(tmp_path, {"kl": with_slip(GRADES, code)}, **keys).require(["kl"])
+
+
 def test_a_large_sheet_may_have_few_soft_labels_but_not_few_stray_grades(tmp_path):
     exams = read(tmp_path, {"a": HARD * 10 + [0.5] * 3, "b": HARD * 10 + [2] * 3})
     assert (exams.is_soft("a"), list(exams.not_tasks)) == (True, ["b"])

@@ -8,7 +8,9 @@ from kneetune.errors import UserError
 from kneetune.search.config.load import load_config
 from kneetune.search.config.schema import Resources
 from kneetune.search.execution.resources import Machine, Share, share_out
+from kneetune.search.planning.cost import Clock
 from kneetune.search.planning.identity import default_folder, describe
+from kneetune.trainables.probe import Pace
 from tests.support import plan_for
 
 
@@ -133,6 +135,16 @@ def test_sharing_a_machine(machine, wanted, trials, expected):
 def test_gpus_are_shared_by_what_a_trial_needs_and_a_head_without_one_runs_none(need, trials, expected):
     machines = [Machine(4, 0, 2**36), Machine(8, 1, 2**36), Machine(16, 2, 2**36)]
     assert share_out(machines, Resources(), trials, 2**31, need) == expected
+
+
+def test_trials_that_share_a_card_are_not_each_credited_with_all_of_it(phantoms):
+    plan = plan_for(phantoms, "tasks=[acl]", "scheduler=none")
+    paces = {work.timed_settings: Pace(3e-3, 1e-3, gpu_share=0.1) for work in plan.workloads}
+    one_card, its_quarters, four_cards = (
+        Clock(plan, paces, share.slots, share.sharers).search()
+        for share in (Share(1, 1, 1), Share(1, 0.25, 4), Share(1, 1, 4))
+    )
+    assert its_quarters == pytest.approx(one_card) == 4 * four_cards
 
 
 def test_folds_that_wait_in_host_memory_limit_the_trials_on_a_gpu():

@@ -110,6 +110,14 @@ def test_evaluate_matches_classes_by_name(run, unseen, tmp_path, capsys):
     assert "the class 'normal', which the model does not know" in capsys.readouterr().err
 
 
+def test_evaluate_refuses_grades_on_another_scale_and_a_cut_of_a_graded_model(run, unseen, tmp_path, capsys):
+    shifted = edited(unseen, "shifted.csv", lambda table: table.assign(grade=pd.to_numeric(table["grade"]) + 1))
+    assert main(["evaluate", str(run), f"data={shifted}", f"out={tmp_path}"]) == 2
+    assert "the model grades 'grade' from 1 to 4" in capsys.readouterr().err
+    assert main(["evaluate", str(run), f"data={unseen}", f"out={tmp_path}", "positive_from.grade=2"]) == 2
+    assert "was not trained on 'grade' as a yes or no" in capsys.readouterr().err
+
+
 def test_grades_go_through_asha_folds_and_train_and_a_plane_may_be_absent_from_the_test_split(manifest, tmp_path):
     def without_axial_in_test(table):
         table = table.head(130).assign(split=np.where(np.arange(130) < 100, "train", "test"))

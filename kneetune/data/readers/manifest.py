@@ -17,6 +17,7 @@ RESERVED = {"id", "patient", "split", "mask", "note"}
 VOLUME = "volume"  # the column whose images are resliced into all three planes
 PATHS_TRIED = 20  # of a column that may name folders
 MAX_PATH = 255
+DASHES = {"-", "--", "–", "—"}  # in a column of paths, these are as good as an empty cell
 
 
 def read(path: Path, labels: bool, positive_from: Mapping[str, float], kinds: Mapping[str, LabelKindName]) -> Exams:
@@ -53,7 +54,7 @@ def read(path: Path, labels: bool, positive_from: Mapping[str, float], kinds: Ma
         )
         exams.append(exam)
 
-    empty_columns = [column for column in others if all(map(is_missing, sheet.cells(column)))]
+    empty_columns = [column for column in others if all(map(_names_no_file, sheet.cells(column)))]
     return Exams(
         path,
         exams,
@@ -89,7 +90,7 @@ def _image_columns(sheet: Sheet) -> list[str]:
 
 
 def _holds_images(sheet: Sheet, column: str) -> bool:
-    cells = [cell.replace("\\", "/") for cell in sheet.cells(column) if not is_missing(cell)]
+    cells = [cell.replace("\\", "/") for cell in sheet.cells(column) if not _names_no_file(cell)]
     if column in (*PLANES, VOLUME):
         return bool(cells)
     if any(cell.lower().endswith(SUFFIXES) for cell in cells):
@@ -134,5 +135,9 @@ def _sources(library: Library, folder: Path, row: Row, columns: list[str]) -> di
     return sources
 
 
+def _names_no_file(cell: str) -> bool:
+    return is_missing(cell) or cell in DASHES
+
+
 def _path(folder: Path, cell: str) -> Path | None:
-    return None if is_missing(cell) else folder / cell.replace("\\", "/")
+    return None if _names_no_file(cell) else folder / cell.replace("\\", "/")

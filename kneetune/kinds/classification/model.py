@@ -13,7 +13,7 @@ from kneetune.data.exams import Exams
 from kneetune.data.mask_reader import Masks
 from kneetune.data.readers import read_exams
 from kneetune.data.survey import Survey, fingerprint, require_spacing
-from kneetune.errors import DamagedFile, UserError, listing, raise_if_any, suggest
+from kneetune.errors import DamagedFile, UserError, listing, raise_if_any
 from kneetune.export.format import REGION
 from kneetune.export.model import Destination, ExportedModel
 from kneetune.export.read import REMEDY
@@ -102,7 +102,7 @@ class Model(ExportedModel):
 
     def read_labelled(self, data: str, positive_from: Mapping[str, float]) -> Exams:
         kinds = {task: self.target(task).kind for task in self.tasks}
-        exams = read_exams(data, positive_from=self.positive_from | dict(positive_from), kinds=kinds)
+        exams = read_exams(data, positive_from=self.cuts_with(positive_from), kinds=kinds)
         named = [task for task in self.tasks if task in exams.tasks or task in exams.not_tasks]
         exams.require([*(named or self.tasks), *positive_from])
         return exams.labelled(named)
@@ -134,13 +134,26 @@ class Model(ExportedModel):
             unknown = sorted(set(names) - set(own))
             if unknown:
                 problem = f"'{task}' holds the class '{unknown[0]}', which the model does not know"
-                raise UserError(f"{exams.path}: {problem}. {suggest(unknown[0], own)}")
+                raise UserError(f"{exams.path}: {problem}. It knows: {', '.join(own)}")
             labels[known] = [own.index(name) for name in names]
+        if self.target(task).kind == "graded":
+            self._require_known_grades(exams, task, labels)
         coding = self._codings[task]
         if not coding.weighted(labels[known]).scorable[0]:
             needed = "both positive and negative exams" if coding.width == 1 else "exams of at least two values"
             raise UserError(f"{exams.path}: '{task}' needs {needed} to be scored")
         return labels
+
+    def _require_known_grades(self, exams: Exams, task: str, labels: np.ndarray) -> None:
+        """Raise for a grade off the model's scale, which is most often a code, or a scale that starts elsewhere."""
+        lowest, *_, highest = self.target(task).grades
+        outside = np.flatnonzero((labels < lowest) | (labels > highest))
+        if len(outside):
+            cells = [f"{exams.ids[row]} has {labels[row]:g}" for row in outside]
+            raise UserError(
+                f"{exams.path}: the model grades '{task}' from {lowest} to {highest}. Recode these exams to that "
+                f"scale, or leave their cells empty:{listing(cells)}"
+            )
 
     def _incomplete(self, exams: Exams) -> int:
         return int(np.any([~exams.having(plane) for plane in self.planes], axis=0).sum())
