@@ -19,6 +19,10 @@ from kneetune.trainables.settings import Settings
 # first sampled trials. Further ones are worth less than longer ones, as a small tuning split cannot rank them.
 DEFAULT_SHARE = 0.25  # of the cell's worker time,
 DEFAULT_SHARE_OF_BUDGET = 0.5  # and of the budget itself, however many workers there are
+# A search among trials that are too short loses to one longer training. So to reach this length, the default configs
+# may together take most of the budget.
+USEFUL_EPOCHS = 10
+MOST_OF_BUDGET = 0.8
 FEWEST_EPOCHS = 4
 # A sampled trial may take the larger of these:
 LARGEST_SHARE = 0.25  # this share of its cell's worker time,
@@ -69,9 +73,11 @@ class Clock:
     def fitted_epochs(self) -> dict[str, int]:
         """Return, by cell, as many epochs as leave time for a search, and at most the space's own."""
         seconds = min(DEFAULT_SHARE * self._cell_seconds, DEFAULT_SHARE_OF_BUDGET * self._budget)
+        most_seconds = MOST_OF_BUDGET * self._budget / math.ceil(len(self.plan.cells) / self.slots)
         fitted = {}
         for cell, part in self.plan.cells.items():
-            affordable = int(seconds / self.epoch(cell, part.default))
+            epoch = self.epoch(cell, part.default)
+            affordable = int(max(seconds / epoch, min(USEFUL_EPOCHS, most_seconds / epoch)))
             fitted[cell.name] = min(max(affordable, FEWEST_EPOCHS), part.default.epochs)
         return fitted
 

@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -145,6 +146,18 @@ def test_trials_that_share_a_card_are_not_each_credited_with_all_of_it(phantoms)
         for share in (Share(1, 1, 1), Share(1, 0.25, 4), Share(1, 1, 4))
     )
     assert its_quarters == pytest.approx(one_card) == 4 * four_cards
+
+
+@pytest.mark.parametrize(
+    ("planes", "epochs_in_budget", "fitted"),
+    [("axial", 100, 20), ("axial", 31, 15), ("axial", 14, 10), ("axial", 9, 7), ("axial", 2, 4),
+     ("axial,coronal,sagittal", 18, 7)],
+)  # fmt: skip
+def test_a_tight_budget_goes_to_the_default_config_before_any_search(phantoms, planes, epochs_in_budget, fitted):
+    plan = plan_for(phantoms, "tasks=[acl]", f"planes=[{planes}]", "trial.epochs=20", "budget=1h")
+    clock = Clock(plan, {}, slots=2)
+    with mock.patch.object(Clock, "epoch", return_value=3600 / epochs_in_budget):
+        assert set(clock.fitted_epochs().values()) == {fitted}
 
 
 def test_folds_that_wait_in_host_memory_limit_the_trials_on_a_gpu():
