@@ -21,8 +21,8 @@ from kneetune.trainables import device
 from kneetune.trainables.device import Device
 
 GAINS = {  # each with what is still switched off
-    "one channel, channels-last, fused Adam, uint8 cache": ["keep_freed_memory", "CpuConvolutions", "FlatFusedSteps"],
-    "+ freed memory kept": ["CpuConvolutions", "FlatFusedSteps"],
+    "one channel, channels-last, fused Adam, uint8 cache": ["keep_freed_memory", "Convolutions", "FlatFusedSteps"],
+    "+ freed memory kept": ["Convolutions", "FlatFusedSteps"],
     "+ unrolled convolutions, and Winograd's under AVX2": ["FlatFusedSteps"],
     "+ no copy of the gradients in the optimizer's step": [],
 }

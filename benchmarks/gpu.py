@@ -41,20 +41,23 @@ def trial_of(job, threads):
 
 
 def alone(job, count):
-    """Return each side's times. The plain loops come first, since kneetune changes settings of the process."""
+    """Print each side's times. The plain loops come first, since kneetune changes settings of the process."""
+
+    def show(side, epoch):
+        first, later = seconds(epoch, count)
+        print(f"  {side:38}{first:7.2f} s{later:7.3f} s", flush=True)
+
     torch.set_num_threads(MAX_GPU_THREADS)
-    found = {
-        "the papers' loop": seconds(plain.Training(job, 0.5).epoch, count),
-        "tuned for a GPU": seconds(tuned.Training(job, 0.5, loaders=MAX_GPU_THREADS).epoch, count),
-    }
+    # Its loaders are forked, which is safe only before OpenCV has started its threads.
+    show("a loop tuned for a GPU", tuned.Training(job, 0.5, loaders=MAX_GPU_THREADS).epoch)
+    show("the papers' loop", plain.Training(job, 0.5).epoch)
     for side, switches in (
         ("kneetune, without graphs or threads", {"replays": False, "batch_threads": 0}),
         ("+ batches prepared ahead", {"replays": False}),
         ("+ CUDA graphs", {"replays": True}),
     ):
         with mock.patch.multiple(Device, **switches):
-            found[side] = seconds(trial_of(job, MAX_GPU_THREADS).step, count)
-    return found
+            show(side, trial_of(job, MAX_GPU_THREADS).step)
 
 
 def share_the_card(barrier, job, count, place):
@@ -78,9 +81,8 @@ def main(names):
     with spawn.Manager() as manager, ProcessPoolExecutor(MAX_PER_GPU, spawn) as pool:
         for name in names or EPOCHS:
             job = json.loads(getattr(jobs, name)().read_text())
-            print(f"{name:40}first epoch, and later ones")
-            for side, (first, later) in apart(alone, job, EPOCHS[name]).items():
-                print(f"  {side:38}{first:7.2f} s{later:7.3f} s", flush=True)
+            print(f"{name:40}first epoch, and later ones", flush=True)
+            apart(alone, job, EPOCHS[name])
             work = partial(share_the_card, manager.Barrier(MAX_PER_GPU, timeout=120), job, EPOCHS[name])
             by_place = list(pool.map(work, range(MAX_PER_GPU)))
             for sharers in SHARERS:

@@ -3,13 +3,11 @@
 They hold only inside `Device.autocast()` on a CPU. No module is altered, so CUDA and an exported graph never see them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import torch
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from kneetune.trainables import winograd
 
@@ -19,16 +17,6 @@ FEW_PIXELS = 25  # the most in the output of an unrolled convolution
 MANY_CHANNELS = 128  # the fewest in its input
 WINOGRAD_CHANNELS = 32  # in and out: with fewer, the transforms cost more than they save
 WINOGRAD_PAYS = torch.backends.cpu.get_cpu_capability() == "AVX2"  # under AVX-512, oneDNN is as fast or faster
-
-
-class CpuConvolutions(TorchFunctionMode):
-    """While this mode is on, the thread's calls of `conv2d` go to `convolve`."""
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        function = convolve if func is functional.conv2d else func
-        return function(*args, **(kwargs or {}))
 
 
 def convolve(

@@ -2,7 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import cv2
 import numpy as np
 import torch
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
-from kneetune.trainables.convolution import CpuConvolutions
+from kneetune.trainables import convolution, grouped
 from kneetune.trainables.fused_step import FlatFusedSteps
 from kneetune.trainables.gpu import require_usable
 
@@ -62,14 +64,13 @@ class Device:
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
-        """Run a forward pass in this device's precision, and on a CPU with its own ways to convolve."""
+        """Run a forward pass in this device's precision, and with its own ways to convolve."""
         # cuDNN rounds float32 to TF32 by default, which would make predictions differ from a CPU's.
         torch.backends.cudnn.allow_tf32 = False
         torch.backends.cudnn.deterministic = True  # so that a resumed trial goes on as an uninterrupted one does
         mixed = self.dtype != torch.float32
         precision = torch.autocast(self.kind, self.dtype if mixed else None, enabled=mixed)
-        convolutions = CpuConvolutions() if self.kind == "cpu" else nullcontext()
-        with precision, convolutions:
+        with precision, Convolutions(convolution.convolve if self.kind == "cpu" else grouped.convolve):
             yield
 
     def stepping(self) -> AbstractContextManager[object]:
@@ -90,6 +91,20 @@ class Device:
         if self.kind == "cuda":
             return tensor.pin_memory().to("cuda", non_blocking=True)
         return tensor
+
+
+class Convolutions(TorchFunctionMode):
+    """While this mode is on, the thread's calls of `conv2d` go to another function that gives the same result."""
+
+    def __init__(self, convolve: Callable[..., torch.Tensor]) -> None:
+        super().__init__()
+        self.convolve = convolve
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        function = self.convolve if func is functional.conv2d else func
+        return function(*args, **(kwargs or {}))
 
 
 def to_cpu(state: Any) -> Any:

@@ -1,5 +1,6 @@
 """Try a network on made-up images before any trial does: does it run, how large is it, and how fast?"""
 
+import gc
 import time
 from dataclasses import dataclass, replace
 
@@ -156,6 +157,8 @@ def _time_inference(work: Workload, learner: Learner, images: int) -> float:
 
 def _try_largest_batch(work: Workload, learner: Learner) -> None:
     """Bring the GPU's memory to the peak that a trial would reach."""
+    gc.collect()  # an earlier workload's graphs may still hold memory
+    torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     try:
         _time_training(work, learner, work.most, steps=2)  # the optimizer's state exists from the second step
@@ -168,8 +171,9 @@ def _try_largest_batch(work: Workload, learner: Learner) -> None:
 
 
 def _peak_gpu_share() -> float:
+    """Count what is reserved, and not only what is in use: a graph keeps its working memory to itself."""
     _, total = torch.cuda.mem_get_info()
-    return (HEADROOM * torch.cuda.max_memory_allocated() + CONTEXT) / total
+    return (HEADROOM * torch.cuda.max_memory_reserved() + CONTEXT) / total
 
 
 def _cannot_train(work: Workload, images: int, cause: Exception) -> UserError:

@@ -27,5 +27,6 @@ class Training(plain.Training):
 
     def _lasting_loader(self, exams, shuffle):
         options = {"num_workers": self.loaders, "persistent_workers": True, "pin_memory": True}
+        options["multiprocessing_context"] = "fork"  # a script's default, though this process was spawned
         batch_size = self.job["trial"]["batch_size"]
         return torch.utils.data.DataLoader(exams, batch_size, shuffle, collate_fn=exams.collate, **options)

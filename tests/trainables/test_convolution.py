@@ -8,14 +8,14 @@ import pytest
 import timm
 import torch
 
-from kneetune.trainables import convolution, winograd
-from kneetune.trainables.device import Device
+from kneetune.trainables import convolution, grouped, winograd
+from kneetune.trainables.device import Convolutions, Device
 from kneetune.trainables.models.backbones import Backbone
 
 CPU = Device("cpu", torch.float32)
 
 
-def assert_same_convolution(layer, maps, device, tolerance):
+def assert_same_convolution(layer, maps, device, tolerance, convolve=None):
     """The result and every gradient, relative to their spread."""
 
     def results(layer, maps):
@@ -24,7 +24,7 @@ def assert_same_convolution(layer, maps, device, tolerance):
         return result, *torch.autograd.grad((result * weights).sum(), [maps, *layer.parameters()])
 
     expected = results(copy.deepcopy(layer).double(), maps.double())
-    with device.autocast():
+    with Convolutions(convolve) if convolve else device.autocast():
         found = results(device.place(layer), maps)
     for ours, theirs in zip(found, expected, strict=True):
         assert (ours - theirs).abs().max() < tolerance * theirs.std()
@@ -80,6 +80,29 @@ def test_the_other_ways_are_taken_only_during_a_forward_pass_on_a_cpu():
     with Device("cuda", torch.float32).autocast():
         assert is_plain()
     assert (type(layer), layer.stride) == (torch.nn.Conv2d, (2, 2))
+
+
+@pytest.mark.parametrize("groups", [4, 8])
+@pytest.mark.parametrize("images", [1, 16, 17, 61])
+def test_blank_images_change_nothing_of_a_grouped_convolution(images, groups):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(8, 8, 3, 2, 1, groups=groups)
+    assert_same_convolution(layer, torch.randn(images, 8, 9, 7), CPU, 3e-4, grouped.convolve)
+
+
+@pytest.mark.parametrize(("groups", "sizes"), [(8, {32, 64}), (1, set(range(17, 62)))])
+def test_only_a_grouped_convolution_meets_fewer_sizes_of_batch(groups, sizes):
+    layer = torch.nn.Conv2d(8, 8, 3, groups=groups)
+    seen = set()
+
+    def noting(maps, *rest):
+        seen.add(len(maps))
+        return torch.nn.functional.conv2d(maps, *rest)
+
+    with Convolutions(noting), Convolutions(grouped.convolve):
+        for images in range(17, 62):
+            assert len(layer(torch.randn(images, 8, 4, 4))) == images
+    assert seen == sizes
 
 
 @pytest.mark.parametrize("size", [1, 2])

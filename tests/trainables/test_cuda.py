@@ -73,6 +73,7 @@ RECIPES = [
     ("classifier", HALF, ["optimizer=sgd", "frozen_share=0.4"]),
     ("classifier", FULL, ["optimizer=rmsprop", "head=mlp", "augmentation=geometric"]),  # with dropout
     ("classifier", BRAIN, ["backbone=test_efficientnet", "pooling=feature_max"]),
+    ("classifier", BRAIN, ["backbone=test_convnext"]),
     ("classifier", BRAIN, ["backbone=test_vit"]),
     ("classifier", BRAIN, ["backbone=alexnet", "lr=1e-4"]),
     ("unet", BRAIN, ["epochs=3"]),
