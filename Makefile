@@ -29,7 +29,7 @@ test-cluster: $(READY)
 # On a machine with a GPU. It needs no Ray, no data and no download.
 gpu-check: $(READY)
 	$(BIN)/python -c 'import torch; torch.ones(1, device="cuda").item()'
-	$(BIN)/python -m pytest --numprocesses 4 tests/trainables/test_cuda.py
+	$(BIN)/python -m pytest --numprocesses 4 -k cuda tests/trainables/test_cuda.py tests/trainables/test_trial.py
 	$(BIN)/python -m benchmarks.gpu
 
 # The long checks. Each runs even if one before it fails. The last three need KNEETUNE_TEST_DATA.
