@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
@@ -8,6 +9,8 @@ READY := $(VENV)/.installed
 install: $(READY)
 
 $(READY): pyproject.toml constraints.txt
+	@test ! -e $(VENV)/pyvenv.cfg || test -x $(BIN)/python$(VERSION) \
+		|| { echo "$(VENV) does not hold Python $(VERSION). Delete it, and run make again." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -1,5 +1,5 @@
 # Your own GPU machines, over SSH. Edit the four marked values, then, in this folder:  ray up cluster.yaml
-# Each machine needs Linux, rsync, the same Python (3.11 to 3.13, with venv) and your key. See docs/cluster.md.
+# Each machine needs Linux, rsync, python3.14 with venv, and your key. See docs/cluster.md.
 
 cluster_name: kneetune
 

@@ -19,7 +19,7 @@ available_node_types:
     resources: {CPU: 4}
     node_config:
       InstanceType: m6i.xlarge
-      ImageId: &image ami-EDIT  # EDIT: Ubuntu with NVIDIA's driver and Python 3.11 to 3.13
+      ImageId: &image ami-EDIT  # EDIT: Ubuntu with NVIDIA's driver and python3.14
       # EDIT: a group that admits SSH from your own address, and all traffic from itself.
       # Left to itself, Ray would open SSH to the world.
       SecurityGroupIds: &groups [sg-EDIT]

@@ -30,7 +30,7 @@ available_node_types:
           type: PERSISTENT
           initializeParams:
             diskSizeGb: 300
-            # EDIT: Ubuntu with NVIDIA's driver and Python 3.11 to 3.13
+            # EDIT: Ubuntu with NVIDIA's driver and python3.14
             sourceImage: projects/YOUR_PROJECT/global/images/family/YOUR_IMAGE
   gpu:
     min_workers: 0

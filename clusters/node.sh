@@ -42,8 +42,10 @@ install)
     # The packages and the `kneetune` command are installed again whenever their description has changed.
     wanted=$(cat pyproject.toml constraints.txt <(echo "${@:2}") | sha256sum)
     if [[ "$(cat .installed 2>/dev/null)" != "$wanted" ]]; then
-        python=$(command -v python3.11 python3.12 python3.13 | head -n 1 || true)
-        [[ -x .venv/bin/python ]] || "${python:?Python 3.11, 3.12 or 3.13 is needed on every node}" -m venv .venv
+        if [[ ! -x .venv/bin/python3.14 ]]; then  # there is none yet, or an earlier release made it with another Python
+            python=$(command -v python3.14 || true)
+            "${python:?Python 3.14 is needed on every node, as python3.14}" -m venv --clear .venv
+        fi
         .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable . "${@:2}"
         echo "$wanted" > .installed
     fi

@@ -5,7 +5,7 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,8 +16,6 @@ from torch.overrides import TorchFunctionMode
 from kneetune.trainables import convolution, grouped
 from kneetune.trainables.fused_step import FlatFusedSteps
 from kneetune.trainables.gpu import require_usable
-
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 M_TRIM_THRESHOLD = -1  # options of glibc's `mallopt`
 M_MMAP_MAX = -4
@@ -81,7 +79,7 @@ class Device:
         """Return the loss scaler that float16 needs. Under any other type it does nothing."""
         return torch.amp.GradScaler(self.kind, enabled=self.dtype == torch.float16)
 
-    def place(self, network: Module) -> Module:
+    def place[Module: torch.nn.Module](self, network: Module) -> Module:
         """Move a network to this device, in place."""
         return network.to(self.kind, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

@@ -4,19 +4,16 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import TypeVar
 
 import joblib
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 MAX_THREADS = 16
 
 
-def in_order(
+def in_order[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], title: str = "", threads: int | None = None
 ) -> Iterator[Result]:
     """Do what `map` does, only a few items ahead so that memory stays flat. A title gives a progress bar."""

@@ -88,7 +88,7 @@ def window(voxels: np.ndarray) -> np.ndarray:
     while np.gcd(step, voxels.shape[-1]) > 1:  # or the sample would miss whole columns
         step += 2
     sample = voxels.reshape(-1)[::step].astype(np.float64)
-    low, high = np.percentile(sample, PERCENTILES)
+    low, high = map(float, np.percentile(sample, PERCENTILES))
     if low == high:  # a small shape on a flat background
         low, high = float(voxels.min()), float(voxels.max())
 

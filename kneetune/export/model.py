@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 from safetensors import SafetensorError
@@ -19,8 +19,6 @@ from kneetune.export.format import MemberFile
 from kneetune.export.read import Export
 from kneetune.kinds.scores import Scores
 from kneetune.outputs import OutputFolder
-
-Loaded = TypeVar("Loaded")
 
 
 class UnfamiliarExams(UserWarning):
@@ -65,7 +63,7 @@ class ExportedModel(Export, ABC):
     def fingerprint(self, exams: Exams, found: Survey) -> str:
         """Return the fingerprint that a run on these very exams would have."""
 
-    def load_member(self, member: MemberFile, loader: Callable[[Path], Loaded]) -> Loaded:
+    def load_member[Loaded](self, member: MemberFile, loader: Callable[[Path], Loaded]) -> Loaded:
         """Call `loader` with a member's verified weights file."""
         file = self.verified(member.weights)
         try:

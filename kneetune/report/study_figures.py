@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from kneetune.report.figure import GREY, Figure, Trace, colour, figure
 from kneetune.runs.record import Record, ranked
@@ -16,7 +16,6 @@ from kneetune.search.selection.claims.importance import importances
 MOST_COLOURS = 8  # more configs than this cannot be told apart by colour
 LONGEST_LEGEND = 60  # characters of a config's name
 MAX_CURVES = 300  # in a cell's figure
-Key = TypeVar("Key", bound=Hashable)
 
 
 def study_figures(records: Sequence[Record], space: Space, varied: Sequence[str]) -> list[Figure]:
@@ -185,7 +184,7 @@ def _by_plane(records: Sequence[Record]) -> dict[str, list[Record]]:
     return _grouped(records, lambda record: record.cell.plane)
 
 
-def _grouped(records: Sequence[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
+def _grouped[Key: Hashable](records: Sequence[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
     """Group records, in the order of their cells' names."""
     groups = defaultdict(list)
     for record in sorted(records, key=lambda record: record.cell.name):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from kneetune.data.exams import Exams
 from kneetune.kinds.scores import Scores
@@ -14,10 +14,8 @@ from kneetune.runs.record import Record
 from kneetune.search.selection.pool import Pool
 from kneetune.search.selection.schema import Summary, TaskSummary
 
-KindScores = TypeVar("KindScores", bound=Scores)
 
-
-class Views(ABC, Generic[KindScores]):
+class Views[KindScores: Scores](ABC):
     """One kind of task's own tables, figures and pictures."""
 
     suggested_out: ClassVar[str]  # for `kneetune predict`

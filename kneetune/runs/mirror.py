@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 import pandas as pd
 
@@ -21,7 +20,6 @@ from kneetune.runs.record import Record, read_record
 from kneetune.runs.storage import Storage
 
 RUNS = "runs"  # the folder in storage that holds the mirrors
-Content = TypeVar("Content")
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Mirror:
         for name in names:
             self.storage.delete(self.stored(name))
 
-    def _read(self, name: str, reader: Callable[[Path], Content]) -> Content:
+    def _read[Content](self, name: str, reader: Callable[[Path], Content]) -> Content:
         """Read a file as the run folder's would be read. An error names the file in storage."""
         with TemporaryDirectory(prefix="kneetune-") as temporary:
             copy = Path(temporary, name)

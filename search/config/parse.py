@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from omegaconf import OmegaConf
@@ -16,7 +16,6 @@ from kneetune.errors import UserError, raise_if_any, suggest
 from kneetune.files import read_text
 
 Tree = dict[str, Any]  # nested keys and values
-Model = TypeVar("Model", bound=BaseModel)
 # The values of these keys are taken as typed, since a folder may be called `2024` or `a: b`.
 TEXT_KEYS = ("space", "data", "out", "labels", "base", "cluster", "storage", "roi.segmenter")
 UNION_TAGS = ("bool", "str", "int", "float")  # that pydantic adds to the key of a value with several types
@@ -116,7 +115,7 @@ def keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fie
             yield prefix + name, field
 
 
-def validate(model: type[Model], tree: Any, prefix: str = "", where: str = "") -> Model:
+def validate[Model: BaseModel](model: type[Model], tree: Any, prefix: str = "", where: str = "") -> Model:
     """Validate a tree. For the errors, `prefix` is the key that it stands under, and `where` the file it came from."""
     try:
         return model.model_validate(tree)

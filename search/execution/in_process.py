@@ -1,15 +1,13 @@
 """Workers are where a run's work is done. The simplest are this process itself, without Ray."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from kneetune.runs.storage import Storage
 from kneetune.search.execution.resources import Machine, Share
 from kneetune.search.execution.running_leg import RunningLeg
 from kneetune.search.scheduling.dispatcher import Dispatcher
 from kneetune.trainables.device import configure_process
-
-Result = TypeVar("Result")
 
 
 class Workers:
@@ -31,7 +29,9 @@ class Workers:
     def start(self) -> None:
         """Get ready to train."""
 
-    def map(self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share) -> Iterator[Result]:
+    def map[Result](
+        self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share
+    ) -> Iterator[Result]:
         """Yield `function(*job)` for each job, in order. Each job has a trial's resources."""
         configure_process(share.cpus * share.slots)
         return (function(*job) for job in jobs)

@@ -9,7 +9,7 @@ from kneetune.events import announce_ray
 from kneetune.runs.storage import Storage
 from kneetune.search.execution.cluster.auth import token_hint
 from kneetune.search.execution.cluster.embedded import embedded_ray
-from kneetune.search.execution.in_process import Result, Workers
+from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Machine, Share
 from kneetune.search.scheduling.dispatcher import Dispatcher
 
@@ -70,7 +70,9 @@ class RayWorkers(Workers):
 
             check_nodes(self.storage, entries)
 
-    def map(self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share) -> Iterator[Result]:
+    def map[Result](
+        self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share
+    ) -> Iterator[Result]:
         if self.address is None and not share.gpus and min(share.slots, len(jobs)) <= FEW:
             return super().map(function, jobs, share)
         self.start()

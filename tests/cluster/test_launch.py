@@ -112,15 +112,23 @@ def test_a_node_of_an_earlier_release_is_installed_again_and_no_old_package_hide
             os.utime(node / name, (written, written))
     (node / ".installed").write_text("an earlier release")
     (node / ".venv/bin").mkdir(parents=True)
-    (node / ".venv/bin/python").write_text('#!/bin/sh\necho "$@"')
-    (node / ".venv/bin/python").chmod(0o700)
+    on_path = tmp_path / "bin"
+    on_path.mkdir()
+    name = "python" + (ROOT / ".python-version").read_text().strip()
+    for program in (node / ".venv/bin/python", on_path / name):
+        program.write_text('#!/bin/sh\necho "$@"')
+        program.chmod(0o700)
 
     def install():
         command = ["bash", node / "clusters/node.sh", "install"]
-        return subprocess.check_output(command, env=os.environ | {"HOME": str(tmp_path)}, text=True)
+        environment = os.environ | {"HOME": str(tmp_path), "PATH": f"{on_path}:{os.environ['PATH']}"}
+        return subprocess.check_output(command, env=environment, text=True)
 
-    assert "pip install" in install()
+    assert install().startswith("-m venv --clear .venv\n-m pip install")  # its environment has an older Python
     assert install() == ""
+    shutil.copy(on_path / name, node / ".venv/bin")
+    (node / ".installed").write_text("an earlier release")
+    assert install().startswith("-m pip install")
     assert all((node / name).exists() for name in newer) and not (node / "search/plan").exists()
 
 

@@ -1,7 +1,6 @@
 """These formats have no geometry: NumPy arrays, pictures, and folders of either."""
 
 import re
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -13,8 +12,6 @@ from kneetune.data.exams import PLANES, Grid, Source, Stack
 SUFFIXES = (".npy", ".png", ".jpg", ".jpeg")
 MAX_VOXELS = 2**30
 MAX_CHANNELS = 4  # an axis of rows or columns that is no longer than this holds colours
-# NumPy parses a header with `ast`, which in some releases of Python 3.11 and 3.12 fails if two threads use it at once.
-HEADER_LOCK = threading.Lock()
 
 
 def check_size(shape: Sequence[int]) -> None:
@@ -27,8 +24,7 @@ def read(path: Path) -> np.ndarray:
     """Map a `.npy` file, or read a picture in grey."""
     if path.suffix.lower() == ".npy":
         try:
-            with HEADER_LOCK:
-                return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+            return np.asarray(np.lib.format.open_memmap(path, mode="r"))
         except (ValueError, EOFError, OverflowError) as error:
             raise ValueError(f"truncated, or not a NumPy array of numbers ({error})") from error
     try:

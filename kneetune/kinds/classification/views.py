@@ -13,17 +13,18 @@ from kneetune.data.preprocess import prepare
 from kneetune.data.soft import hardened
 from kneetune.kinds.classification.ensemble import LabelEnsemble
 from kneetune.kinds.classification.figures import weights_figures
+from kneetune.kinds.scores import Scores
 from kneetune.report.figure import Figure
 from kneetune.report.picture import EXAMS, SIZE, Picture
 from kneetune.report.study_figures import score_by_config
 from kneetune.report.tables import Table, config_columns, estimate, number, score, with_star_explained
-from kneetune.report.views import KindScores, Views
+from kneetune.report.views import Views
 from kneetune.runs.record import Record
 from kneetune.search.selection.pool import Pool
 from kneetune.search.selection.schema import Row, TaskSummary
 
 
-class LabelViews(Views[KindScores], ABC):
+class LabelViews[KindScores: Scores](Views[KindScores], ABC):
     suggested_out = "predictions.csv"
     pictures_title = "The most confident mistakes"
     shows_demo_exams = False

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -11,7 +11,6 @@ from kneetune.errors import UserError
 from kneetune.search.execution.resources import Share
 from kneetune.trainables.device import configure_process
 
-Result = TypeVar("Result")
 PATIENCE = 20 * 60  # seconds without a worker: a cloud can take a quarter of that to bring one up
 
 
@@ -23,7 +22,9 @@ def starved(share: Share) -> UserError:
     )
 
 
-def map_on_ray(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share) -> Iterator[Result]:
+def map_on_ray[Result](
+    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share
+) -> Iterator[Result]:
     """Call `function` on each tuple of arguments, `share.slots` calls at a time, and yield the results in order."""
     # A worker with a GPU ends after one call, so that no idle process holds the GPU's memory. Zero means no limit.
     max_calls = 1 if share.gpus else 0
@@ -38,7 +39,7 @@ def map_on_ray(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]],
         yield _wait_for(pending.popleft(), share)
 
 
-def _call(function: Callable[..., Result], threads: int, arguments: tuple[Any, ...]) -> Result:
+def _call[Result](function: Callable[..., Result], threads: int, arguments: tuple[Any, ...]) -> Result:
     configure_process(threads)
     return function(*arguments)
 

@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray import tune
@@ -19,7 +19,6 @@ from kneetune.trainables.device import configure_process
 from kneetune.trainables.results import EpochResult
 
 HANDLE = "handle"  # the key of the actor's handle in the result of a leg's first step
-Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Worker(tune.Trainable):
         print(f"{leg.name}: epoch {figures.epoch}, loss {figures.train_loss:.4f}, score {figures.score:.4f}")
         return result
 
-    def _answer(self, work: Callable[[], Answer]) -> Answer | Failure | UserError:
+    def _answer[Answer](self, work: Callable[[], Answer]) -> Answer | Failure | UserError:
         """Do the work. If it raises, answer with the trial's failure, or with an error that must end the search."""
         try:
             return work()

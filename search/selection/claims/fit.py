@@ -71,7 +71,7 @@ class Fit:
         if axis.numeric:
             positive = [value for value in values if value > 0]
             ends = (positive[0] if axis.log else values[0], values[-1])
-            steps = (np.geomspace if axis.log else np.linspace)(*ends, CURVE_STEPS)
+            steps = np.geomspace(*ends, CURVE_STEPS) if axis.log else np.linspace(*ends, CURVE_STEPS)
             values = sorted({*values, *(float(f"{step:.12g}") for step in steps)})
         scores = self.sign * self._merits_at(axis.positions(values)[:, None])
         mean = scores.mean(axis=0)

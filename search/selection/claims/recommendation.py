@@ -114,7 +114,7 @@ class Judge:
         scores = {number: self.evidence.fit.sign * self.trials[number].best().score for number in [default, *others]}
         worst, best = min(others, key=scores.__getitem__), max(others, key=scores.__getitem__)
         lag = scores[worst] - scores[default]
-        return lag > scores[best] - scores[worst] and lag > Z * np.sqrt(self._patient_variance(default, worst))
+        return lag > scores[best] - scores[worst] and lag > Z * float(np.sqrt(self._patient_variance(default, worst)))
 
     def _gains(self, one: int, other: int) -> np.ndarray:
         """Draw by how much one config is better than another, over both seeds and tuning patients."""

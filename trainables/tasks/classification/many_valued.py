@@ -122,4 +122,4 @@ def by_draw(probabilities: np.ndarray) -> np.ndarray:
 
 def _mean_where_defined(scores: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """Average scores (values, draws) over the values that each draw has exams for."""
-    return np.nansum(scores, axis=0) / np.isfinite(scores).sum(axis=0)
+    return np.nansum(scores, axis=0) / np.isfinite(np.asarray(scores)).sum(axis=0)
