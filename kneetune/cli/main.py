@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import time
@@ -21,6 +22,7 @@ from kneetune.search.execution.cluster.submission import enter_workplace
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+STDERR = 2  # its file descriptor
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = arguments or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show must not end a run
-    atexit.register(gc.freeze)  # or Python ends by searching all that torch imported for garbage
+    atexit.register(_end_quickly)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it ends a run as Ctrl-C does
     try:
         return _run(name, rest)
@@ -42,6 +44,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def _end_quickly() -> None:
+    """Spare Python the second or more in which it searches all that torch imported for garbage.
+
+    Triton, which torch imports, would then list its objects as leaked. This runs after the libraries' own exit
+    handlers, so that list is all that is hidden.
+    """
+    gc.freeze()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), STDERR)
 
 
 def _run(name: str, arguments: list[str]) -> int:

@@ -2,12 +2,11 @@
 
 import itertools
 from typing import get_args
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from monai.losses import DiceLoss
-from monai.metrics import compute_average_surface_distance, compute_dice, compute_hausdorff_distance
 from scipy import ndimage
 
 from kneetune.trainables.augment import Policy
@@ -21,6 +20,11 @@ from kneetune.trainables.tasks.segmentation.metrics import compare, mean_score
 from kneetune.trainables.tasks.segmentation.targets import LABEL_BITS, encode
 from kneetune.trainables.trial import Trial
 from tests.support import ONE_UNET, UNET, specs_for
+
+# MONAI marks two classes that are not used here with a decorator that torch 2.16 lacks.
+with mock.patch("torch.jit.interface", lambda marked: marked, create=True):
+    from monai.losses import DiceLoss
+    from monai.metrics import compute_average_surface_distance, compute_dice, compute_hausdorff_distance
 
 SPACING = (3.0, 0.5, 0.7)
 LOSSES = ["cross_entropy", "dice", "focal", "dice_cross_entropy"]
