@@ -10,6 +10,11 @@ from kneetune.trainables.device import configure_process
 from tests.support import GRID, search_without_ray
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the searches on Ray, which take longest, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name != "test_on_ray.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["KNEETUNE_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ import pandas as pd
 from kneetune.search.config.load import load_config
 from kneetune.search.driver import drive
 from kneetune.search.execution.in_process import Workers
-from kneetune.search.execution.on_ray import FEW
 from kneetune.search.planning.inputs import Inputs
 from kneetune.search.planning.resume import plan_run
 
@@ -51,11 +49,6 @@ def search_without_ray(data, out, *arguments, refresh=lambda: None):
     class Watched(Workers):
         def train(self, dispatcher, share, _):
             super().train(dispatcher, share, refresh)
-
-        def map(self, function, jobs, share):
-            """Score on as many threads as a search on Ray does here, since their number changes the last bit."""
-            slots = share.room(self.machines())
-            return super().map(function, jobs, replace(share, slots=slots if slots <= FEW else 1))
 
     drive(plan_for(data, f"out={out}", *arguments), Watched())
     return summary_of(out)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import pandas as pd
 import psutil
@@ -17,8 +18,23 @@ from kneetune.errors import UserError
 from kneetune.runs.storage import Storage
 from kneetune.search.driver import drive
 from kneetune.search.execution.in_process import Workers
+from kneetune.search.execution.on_ray import FEW
 from tests.runs.bucket import mock_bucket
 from tests.support import GRID, ONE_TRIAL, TINY, command, epochs_of, interrupt_after, plan_for, python, summary_of
+
+
+@pytest.fixture(scope="module")
+def expected_run(phantoms, tmp_path_factory):
+    """A search without Ray. It scores on as many threads as one on Ray does here, since that changes the last bit."""
+
+    class Alike(Workers):
+        def map(self, function, jobs, share):
+            slots = share.room(self.machines())
+            return super().map(function, jobs, replace(share, slots=slots if slots <= FEW else 1))
+
+    out = tmp_path_factory.mktemp("expected") / "run"
+    drive(plan_for(phantoms, f"out={out}", *GRID), Alike())
+    return out
 
 
 def wait_for(condition, seconds=180):
@@ -46,7 +62,7 @@ def kill_a_worker(driver):
     return False
 
 
-def test_a_search_survives_every_way_of_ending_it_unchanged(finished_run, phantoms, tmp_path, capsys):
+def test_a_search_survives_every_way_of_ending_it_unchanged(expected_run, phantoms, tmp_path, capsys):
     """The expected run trained its trials one by one without Ray, so this shows reused workers to be clean too."""
     arguments = command(f"data={phantoms}", f"out={tmp_path}", *TINY, *GRID)
 
@@ -73,8 +89,8 @@ def test_a_search_survives_every_way_of_ending_it_unchanged(finished_run, phanto
     wait_for(lambda: kill_a_worker(driver))
     errors = driver.communicate(timeout=300)[1]
     assert driver.returncode == 0, errors
-    pd.testing.assert_frame_equal(epochs_of(tmp_path), epochs_of(finished_run))
-    assert summary_of(tmp_path) == summary_of(finished_run)
+    pd.testing.assert_frame_equal(epochs_of(tmp_path), epochs_of(expected_run))
+    assert summary_of(tmp_path) == summary_of(expected_run)
 
 
 def test_a_search_stays_on_loopback_and_records_a_diverged_trial(phantoms, tmp_path):
@@ -168,7 +184,7 @@ def bucket():
         yield address
 
 
-def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_run, phantoms, tmp_path, bucket):
+def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(expected_run, phantoms, tmp_path, bucket):
     arguments = command(f"data={phantoms}", f"out={tmp_path / 'run'}", f"storage={bucket}", *TINY, *GRID)
 
     class Interrupted(Workers):
@@ -185,7 +201,7 @@ def test_a_search_in_a_bucket_goes_on_after_the_drivers_disk_is_lost(finished_ru
     done = subprocess.run(arguments, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
     assert f"Brought back {trained} trials" in done.stdout
-    assert summary_of(tmp_path / "run") == summary_of(finished_run)
+    assert summary_of(tmp_path / "run") == summary_of(expected_run)
     stored = Storage(bucket).sizes("runs")
     mirrored = {name.partition("/")[2]: size for name, size in stored.items()}
     files = [file for file in (tmp_path / "run").rglob("[!.]*") if file.is_file() and file.name != "mirror.json"]
