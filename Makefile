@@ -22,7 +22,7 @@ run: $(READY)
 test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # As root, with sshd, rsync and iproute2: `ray up` on hosts in network namespaces that lead nowhere.
