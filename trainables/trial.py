@@ -88,7 +88,9 @@ class Trial:
         if self.epoch < self.spec.settings.epochs:
             states = [self._state(replica) for replica in self.replicas]
             torch.serialization.set_crc32_options(False)  # the record has the file's SHA-256
-            torch.save({"epoch": self.epoch, "best_merit": self.best_merit, REPLICAS: states}, folder / STATE)
+            # Given a path, PyTorch would hide the system's reason for a failed write, such as a full disk.
+            with (folder / STATE).open("wb") as file:
+                torch.save({"epoch": self.epoch, "best_merit": self.best_merit, REPLICAS: states}, file)
 
     def load(self, folder: Path) -> None:
         """Go on from what `save` wrote. The folder may be deleted afterwards."""

@@ -20,13 +20,7 @@ from kneetune.runs.storage import Storage
 from kneetune.trainables.results import STATE, WEIGHTS
 
 LARGE_FILE = 200 * 10**6  # bytes
-# PyTorch's writer gives the last two in place of the system's message.
-SIGNS_OF_A_FULL_DISK = (
-    "No space left on device",
-    "Disk quota exceeded",
-    "PytorchStreamWriter failed",
-    "unexpected pos",
-)
+SIGNS_OF_A_FULL_DISK = ("No space left on device", "Disk quota exceeded")
 
 
 class CannotWrite(UserError):

@@ -1,6 +1,7 @@
 import gc
 import itertools
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from kneetune.data.phantoms import write_phantoms
 from kneetune.data.readers import read_exams
 from kneetune.data.splits import TEST
 from kneetune.errors import DamagedFile
+from kneetune.runs.checkpoints import CannotWrite, Destination
 from kneetune.trainables.augment import Policy
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.mrnet import MRNet
@@ -49,6 +51,22 @@ def test_a_classifier_learns_the_lesion_and_nothing_from_shuffled_labels(tmp_pat
         table["label"] = np.random.default_rng(0).permutation(table["label"])
         table.to_csv(sheet, header=False, index=False)
     assert held_out_auc(data, tmp_path) == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_disk_that_fills_after_the_weights_are_saved_is_named_as_the_cause(phantoms, tmp_path):
+    (spec,) = specs_for(phantoms, *ONE_TRIAL, "trial.epochs=2")
+    trial = Trial(spec, CPU)
+    trial.step()
+
+    def save(folder):
+        (folder / STATE).symlink_to("/dev/full")
+        trial.save(folder)
+
+    (trial_folder := tmp_path / "trial").mkdir()
+    with pytest.raises(CannotWrite, match="its disk is full"):
+        Destination(str(trial_folder), None).write(1, save)
+    assert not list(trial_folder.iterdir())
 
 
 def test_a_checkpoint_that_falls_due_between_rungs_continues_exactly(phantoms, tmp_path, monkeypatch):
