@@ -107,10 +107,10 @@ class Export:
         return frozenset(marks)
 
     def _read_members(self, ensemble: EnsembleFile) -> dict[str, MemberFile]:
-        members = {}
+        members: dict[str, MemberFile] = {}
         for task, joining in ensemble.tasks.items():
             for item in joining.inputs:
-                member = _read(self.folder / item.model)
+                member = members.get(item.model) or _read(self.folder / item.model)  # one may serve many tasks
                 if not isinstance(member, MemberFile) or task not in member.cell.tasks:
                     raise UserError(f"{self.path}: {item.model} is not a network for '{task}'")
                 members[item.model] = member

@@ -127,7 +127,8 @@ class Pool:
 
     def labels(self, split: str, tasks: Sequence[str]) -> np.ndarray:
         """Return a split's labels as (exams, tasks), with NaN where one is missing."""
-        return self.split(split)[[LABEL + task for task in tasks]].to_numpy(dtype=float)
+        exams = self.split(split)
+        return np.stack([exams[LABEL + task].to_numpy(dtype=float) for task in tasks], axis=1)
 
     def saved_rows(self, members: Sequence[Candidate], split: str) -> pd.DataFrame | None:
         """Return what was saved after training for one trial, or for several fused. None means that nothing was."""
