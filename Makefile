@@ -8,16 +8,21 @@ READY := $(VENV)/.installed
 
 install: $(READY)
 
+# pip would compile the libraries on one core, and their own tests too. As under pip, a file that fails is passed over.
 $(READY): pyproject.toml constraints.txt
 	@test ! -e $(VENV)/pyvenv.cfg || test -x $(BIN)/python$(VERSION) \
 		|| { echo "$(VENV) does not hold Python $(VERSION). Delete it, and run make again." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/site-packages/.*/tests/' $(VENV)/lib || true
 	touch $@
 
 # make run ARGS='data=/data/MRNet-v1.0'
 run: $(READY)
 	$(BIN)/python search/run.py space=augmentation $(ARGS)
+
+# The tests start many processes, which should not each compile the source again.
+test test-cluster: export PYTHONDONTWRITEBYTECODE :=
 
 test: $(READY)
 	$(BIN)/ruff check .
