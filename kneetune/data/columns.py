@@ -36,7 +36,8 @@ MEASURES = (
     r"|number|slices|spacing|thickness|mm|pred|predicted|prediction|random|rand|unnamed"
 )
 
-KNEE_GRADES = r"(.*grade)?kl(g|grade|score)?|.*(kellgren|outerbridge|icrs|oarsi|moaks|worms).*"
+KELLGREN_LAWRENCE = r"(.*grade)?kl(g|grade|score)?|.*kellgren.*"
+KNEE_GRADES = rf"{KELLGREN_LAWRENCE}|.*(outerbridge|icrs|oarsi|moaks|worms).*"
 
 
 def letters_of(heading: str) -> str:
@@ -83,6 +84,11 @@ def is_measure(column: str) -> bool:
 def is_knee_grade(column: str) -> bool:
     """Tell whether a column is named after one of the scales that knees are graded on."""
     return re.fullmatch(KNEE_GRADES, letters_of(column)) is not None
+
+
+def is_kellgren_lawrence(column: str) -> bool:
+    """Tell whether a column is named after the Kellgren-Lawrence scale."""
+    return re.fullmatch(KELLGREN_LAWRENCE, letters_of(column)) is not None
 
 
 def _is_one_of(column: str, words: str) -> bool:

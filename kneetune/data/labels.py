@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from kneetune.data.class_names import class_name, doubt_about_classes, is_usable_name, sorted_classes
-from kneetune.data.columns import is_knee_grade
+from kneetune.data.columns import is_kellgren_lawrence, is_knee_grade
 from kneetune.data.targets import LabelKindName, Target
 from kneetune.data.values import MAX_GRADE, NO, YES, Cell, grades_in, is_missing, parse_number, quote_cells
 
@@ -22,6 +22,7 @@ MAX_STATED_CLASSES = 100  # with `kinds.<column>=classes`
 LEAST_CELLS, LEAST_SHARE = 3, 0.01
 WIDEST_STEP = 2  # between two grades that occur; a number beyond that is a code, such as 9 for "not read"
 HIGHEST_KNEE_GRADE = 6  # on any of the knee's scales
+KELLGREN_LAWRENCE_STEPS = 4  # from 0 to 4, or from 1 to 5 where a sheet counts so
 NOT_READ = (8, 9, 88, 99, 999)  # the usual codes for it
 
 LEAVE_EMPTY = "a cell is left empty where the label is unknown"
@@ -200,6 +201,11 @@ def _require_clear_grades(column: str, numbered: Sequence[tuple[Cell, float]]) -
             codes = [cell for cell, value in numbered if value >= higher]
             reason = f"no cell lies between {lower:g} and {higher:g}, so that looks like a code"
             raise NoLabels(f"{quote_cells(codes)}; {reason}, but {LEAVE_EMPTY}. {as_grades}")
+    if is_kellgren_lawrence(column):
+        beyond = [cell for cell, value in numbered if value > min(grades[0], 1) + KELLGREN_LAWRENCE_STEPS]
+        if beyond:
+            reason = "the Kellgren-Lawrence scale has five grades, so that looks like a slip or a code"
+            raise NoLabels(f"{quote_cells(beyond)}; {reason}, but {LEAVE_EMPTY}. {as_grades}")
     usual = sorted(value for value, _ in counts.most_common(2))
     others = [cell for cell, value in numbered if value not in usual]
     if _are_slips(others, filled):

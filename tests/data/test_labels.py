@@ -117,6 +117,15 @@ def test_a_code_on_a_knee_scale_is_never_a_grade(tmp_path, keys, code):
         read(tmp_path, {"kl": with_slip(GRADES, code)}, **keys).require(["kl"])
 
 
+def test_a_sixth_kellgren_lawrence_grade_is_taken_only_when_the_kind_is_stated(tmp_path):
+    slipped = with_slip(repeated(0, 1, 2, 3, 4), 5)
+    with pytest.raises(UserError, match=r"line 7 has '5'.*has five grades.*kinds\.kl=graded"):
+        read(tmp_path, {"kl": slipped}).require(["kl"])
+    assert read(tmp_path, {"kl": slipped}, kinds={"kl": "graded"}).target("kl").grades == (0, 1, 2, 3, 4, 5)
+    exams = read(tmp_path, {"kl": repeated(1, 2, 3, 4, 5), "worms": slipped})
+    assert (exams.target("kl").grades, exams.target("worms").grades) == ((1, 2, 3, 4, 5), (0, 1, 2, 3, 4, 5))
+
+
 def test_a_large_sheet_may_have_few_soft_labels_but_not_few_stray_grades(tmp_path):
     exams = read(tmp_path, {"a": HARD * 10 + [0.5] * 3, "b": HARD * 10 + [2] * 3})
     assert (exams.is_soft("a"), list(exams.not_tasks)) == (True, ["b"])
