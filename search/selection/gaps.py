@@ -8,12 +8,14 @@ Inputs are (draws or 1, exams, outputs, planes), on the regression's scale, and 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 PRIOR_EXAMS = 10  # two planes' correlation leans towards that of all pairs, by as much as so many exams
 LEAST_EIGENVALUE = 0.02  # pairs are measured on different exams, so their correlations need not fit together
 TINY = 1e-9
+NEAR_GRADES = 2  # on each side of a threshold, so many grades are told apart; farther ones count as the last of those
 
 
 @dataclass(frozen=True)
@@ -25,26 +27,21 @@ class Gaps:
     correlations: np.ndarray  # (draws, planes, planes), among exams of one label
 
     @classmethod
-    def measured(cls, inputs: np.ndarray, truth: np.ndarray, counts: np.ndarray) -> "Gaps":
+    def measured(cls, inputs: np.ndarray, truth: np.ndarray, counts: np.ndarray, exclusive: bool) -> "Gaps":
         """Measure each plane on the exams that have it. `truth` is (exams, outputs), and `counts` (exams, draws)."""
         present = ~np.isnan(inputs[0, :, 0])  # (exams, planes)
-        weights = counts.T[:, :, None, None] * present[:, None]  # (draws, exams, 1, planes)
-        total = weights.sum(axis=1, keepdims=True).clip(min=TINY)
+        line = _Line.through(inputs, truth, present, counts)
+        centres = line.centres
+        if truth.shape[1] > 1 and not exclusive:
+            # The outputs are a grade's thresholds. Exams on one side of a threshold still differ in grade, which every
+            # plane sees. Taken for shared noise, that would make one plane seem nearly as sure as all of them.
+            line = _Line.through(inputs, _steps_past_thresholds(truth), present, counts)
+            # A weak plane is neutral between the two sides' means, and a strong one between the two nearest grades.
+            centres = (centres + line.centres) / 2
 
-        def mean(values: np.ndarray) -> np.ndarray:
-            return (weights * values).sum(axis=1, keepdims=True) / total
-
-        # A line through each plane's outputs against the truth.
-        values, labels = np.nan_to_num(inputs), truth[..., None]
-        mean_value, mean_label = mean(values), mean(labels)
-        slopes = mean(values * (labels - mean_label)) / mean((labels - mean_label) ** 2).clip(min=TINY)
-        residuals = (values - mean_value - slopes * (labels - mean_label)) * present[:, None]
-        spreads = np.sqrt(mean(residuals**2))
-        spreads = np.where(spreads > TINY, spreads, 1)
-
-        centres = mean_value + slopes * (0.5 - mean_label)
-        strengths = (slopes / spreads).mean(axis=(1, 2)).clip(min=TINY)  # (draws, planes)
-        return cls(centres[:, 0], spreads[:, 0], _correlations(residuals / spreads, present, counts, strengths))
+        strengths = (line.slopes / line.spreads).mean(axis=(1, 2)).clip(min=TINY)  # (draws, planes)
+        correlations = _correlations(line.residuals / line.spreads, present, counts, strengths)
+        return cls(centres[:, 0], line.spreads[:, 0], correlations)
 
     def filled(self, inputs: np.ndarray) -> np.ndarray:
         """Return (draws, exams, outputs, planes) with each gap filled. An exam that has no plane stays NaN."""
@@ -61,6 +58,36 @@ class Gaps:
             expected = known.reshape(len(known), -1, has.sum()) @ slopes
             standard[:, rows] = expected.reshape(*known.shape[:-1], len(has))
         return np.where(np.isnan(inputs), centres + spreads * standard, inputs)
+
+
+class _Line(NamedTuple):
+    """Each plane's outputs, fitted by a straight line to labels. Arrays are (draws, 1, outputs, planes)."""
+
+    slopes: np.ndarray
+    centres: np.ndarray  # the line's value at a label of 0.5
+    spreads: np.ndarray  # the standard deviation of the residuals
+    residuals: np.ndarray  # (draws, exams, outputs, planes), and 0 where an exam lacks a plane
+
+    @classmethod
+    def through(cls, inputs: np.ndarray, labels: np.ndarray, present: np.ndarray, counts: np.ndarray) -> "_Line":
+        weights = counts.T[:, :, None, None] * present[:, None]  # (draws, exams, 1, planes)
+        total = weights.sum(axis=1, keepdims=True).clip(min=TINY)
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return (weights * values).sum(axis=1, keepdims=True) / total
+
+        values, labels = np.nan_to_num(inputs), labels[..., None]
+        mean_value, mean_label = mean(values), mean(labels)
+        slopes = mean(values * (labels - mean_label)) / mean((labels - mean_label) ** 2).clip(min=TINY)
+        residuals = (values - mean_value - slopes * (labels - mean_label)) * present[:, None]
+        spreads = np.sqrt(mean(residuals**2))
+        return cls(slopes, mean_value + slopes * (0.5 - mean_label), np.where(spreads > TINY, spreads, 1), residuals)
+
+
+def _steps_past_thresholds(truth: np.ndarray) -> np.ndarray:
+    """Return (exams, thresholds): 1 for the grade just above a threshold, 2 for the next, 0 for the one just below."""
+    steps = truth.sum(axis=1, keepdims=True) - np.arange(truth.shape[1])
+    return steps.clip(1 - NEAR_GRADES, NEAR_GRADES)
 
 
 def _correlations(residuals: np.ndarray, present: np.ndarray, counts: np.ndarray, strengths: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def fit(
     gaps = None
     may_be_exported = counts.shape[1] == 1  # it must then serve new exams that lack a plane, even if none here does
     if inputs.shape[-1] > 1 and (may_be_exported or np.isnan(inputs).any()):
-        gaps = Gaps.measured(inputs, truth, counts)
+        gaps = Gaps.measured(inputs, truth, counts, exclusive=scale == "log")
         inputs = gaps.filled(inputs)
 
     exam_weights = counts.T[..., None].astype(float)  # (draws, exams, 1)

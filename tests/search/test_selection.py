@@ -73,6 +73,12 @@ def test_exams_that_lack_planes_get_calibrated_probabilities_even_if_no_tuning_e
     assert (np.abs(np.log(slopes)) < np.log(1.5)).all() and (errors < 0.05).all()
 
 
+def test_grades_are_not_too_sure_from_one_plane_of_six():
+    one_plane = [calibration("graded", SEPARATIONS["6 unlike"], 0, seed)[0] for seed in range(3)]
+    slope, _ = np.median(one_plane, axis=0)
+    assert 0.9 < slope < 1.25
+
+
 def test_the_correction_removes_most_of_kappas_optimism():
     naive, corrected, _, _ = np.mean([graded_search(GRADED_SCENARIOS[3], seed) for seed in range(8)], axis=0)
     assert naive > 0.15
