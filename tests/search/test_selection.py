@@ -11,7 +11,7 @@ from benchmarks.simulation import GRADED_SCENARIOS, Scenario, graded_search, sea
 from kneetune.cli.main import main
 from kneetune.data.targets import Target
 from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
-from kneetune.kinds.classification.correction import Ranking, corrected_scores
+from kneetune.kinds.classification.correction import Judge, Ranking, corrected_scores, rank
 from kneetune.search.selection import regression
 from kneetune.search.selection.uncertainty import resample
 from kneetune.trainables.tasks.classification.coding import coding_of
@@ -83,6 +83,17 @@ def test_the_correction_removes_most_of_kappas_optimism():
     naive, corrected, _, _ = np.mean([graded_search(GRADED_SCENARIOS[3], seed) for seed in range(8)], axis=0)
     assert naive > 0.15
     assert abs(corrected) < naive / 3
+
+
+def test_a_nearly_perfect_corrected_score_is_no_surer_than_a_perfect_one():
+    labels = np.arange(26) % 2.0
+    tuning = Bootstrap.of(BINARY, labels, np.arange(26))
+    values = 0.1 + 0.6 * labels + np.linspace(0, 0.1, 26)
+    values[0] = values[1] + 1e-3  # one pair of the 169 is in the wrong order
+    ranking = rank([values[None, :, None]], [Judge(np.ones(26, dtype=bool), slice(None), tuning)], "auc")
+    corrected = corrected_scores([ranking], tuning, "auc")
+    assert corrected.auc > 0.98
+    assert corrected.intervals["auc"] == pytest.approx([0.025 ** (1 / 13), 1])
 
 
 def test_intervals_count_patients_not_exams():

@@ -108,6 +108,15 @@ class Bootstrap:
             ends = np.array([bound, 1] if share > 0.5 else [0, 1 - bound])
         return (floor + ends * (1 - floor)).tolist()
 
+    def percentile_interval(self, metric: str, draws: np.ndarray) -> list[float]:
+        """Return the range that holds 95% of the draws, but claim no more than a perfect score on these exams would."""
+        low, high = np.percentile(draws, [2.5, 97.5]).tolist()
+        if high - low < 1e-9:  # the draws show no spread, so their one value's own interval stands in
+            return self.interval(metric, low, draws)
+        if metric not in UNBOUNDED:
+            low = min(low, self.interval(metric, 1, draws)[0])
+        return [low, high]
+
     def _fewest_patients(self, metric: str) -> int:
         """Count the patients on the rarer side of the output that a metric is about, or of the most even output."""
         by_output = []

@@ -79,10 +79,7 @@ def corrected_scores(planes: Sequence[Ranking], tuning: Bootstrap, objective: st
         if len(draws) < FEWEST_USABLE * len(usable):  # the AUC of a grade or class that few exams have
             continue
         estimates[metric] = float(draws.mean())
-        # A draw that picks badly lies far out on one side, so the interval comes from percentiles. Where they
-        # meet, as for a nearly perfect score, that value's own interval stands in.
-        low, high = np.percentile(draws, [2.5, 97.5]).tolist()
-        intervals[metric] = [low, high] if high - low >= 1e-9 else tuning.interval(metric, low, draws)
+        intervals[metric] = tuning.percentile_interval(metric, draws)  # a draw that picks badly lies far to one side
     return tuning.coding.scores(tuning.labels, estimates, intervals, calls=None)
 
 
