@@ -59,6 +59,8 @@ def read_labels(
         raise NoLabels("every cell is empty")
     if is_knee_grade(column) and kind != "classes":
         _refuse_codes(filled)
+    if is_kellgren_lawrence(column) and kind is None:
+        _refuse_sixth_grade(filled)
     if positive_from is not None:
         if kind not in (None, "binary"):
             raise NoLabels(f"positive_from makes it binary, and kinds makes it {kind}; give only one of the two")
@@ -85,6 +87,20 @@ def _refuse_codes(filled: Sequence[Cell]) -> None:
     if codes and grades and max(grades) <= HIGHEST_KNEE_GRADE:
         reason = f"no other cell is above {max(grades):g}, so that looks like a code"
         raise NoLabels(f"{quote_cells(codes)}; {reason}, but {LEAVE_EMPTY}")
+
+
+def _refuse_sixth_grade(filled: Sequence[Cell]) -> None:
+    """Raise `NoLabels` if a column of Kellgren-Lawrence grades goes past the end of that scale."""
+    grades = grades_in(cell.text for cell in filled)
+    if not grades:  # it holds something else, which the rules for any column will name
+        return
+    highest = min(*grades, 1) + KELLGREN_LAWRENCE_STEPS
+    beyond = [cell for cell in filled if parse_number(cell.text) > highest]
+    if beyond:
+        raise NoLabels(
+            f"{quote_cells(beyond)}, but the Kellgren-Lawrence scale ends at {highest:g}. Correct each such cell, "
+            "or empty it if the grade is unknown. If the column holds another scale, rename it"
+        )
 
 
 def _numbers(cells: Sequence[Cell], is_allowed: Callable[[float], bool], rule: str) -> list[float]:
@@ -201,11 +217,6 @@ def _require_clear_grades(column: str, numbered: Sequence[tuple[Cell, float]]) -
             codes = [cell for cell, value in numbered if value >= higher]
             reason = f"no cell lies between {lower:g} and {higher:g}, so that looks like a code"
             raise NoLabels(f"{quote_cells(codes)}; {reason}, but {LEAVE_EMPTY}. {as_grades}")
-    if is_kellgren_lawrence(column):
-        beyond = [cell for cell, value in numbered if value > min(grades[0], 1) + KELLGREN_LAWRENCE_STEPS]
-        if beyond:
-            reason = "the Kellgren-Lawrence scale has five grades, so that looks like a slip or a code"
-            raise NoLabels(f"{quote_cells(beyond)}; {reason}, but {LEAVE_EMPTY}. {as_grades}")
     usual = sorted(value for value, _ in counts.most_common(2))
     others = [cell for cell, value in numbered if value not in usual]
     if _are_slips(others, filled):

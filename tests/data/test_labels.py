@@ -119,8 +119,9 @@ def test_a_code_on_a_knee_scale_is_never_a_grade(tmp_path, keys, code):
 
 def test_a_sixth_kellgren_lawrence_grade_is_taken_only_when_the_kind_is_stated(tmp_path):
     slipped = with_slip(repeated(0, 1, 2, 3, 4), 5)
-    with pytest.raises(UserError, match=r"line 7 has '5'.*has five grades.*kinds\.kl=graded"):
-        read(tmp_path, {"kl": slipped}).require(["kl"])
+    for keys in ({}, {"positive_from": {"kl": 2}}):
+        with pytest.raises(UserError, match=r"line 7 has '5', but the Kellgren-Lawrence scale ends at 4\. Correct"):
+            read(tmp_path, {"kl": slipped}, **keys).require(["kl"])
     assert read(tmp_path, {"kl": slipped}, kinds={"kl": "graded"}).target("kl").grades == (0, 1, 2, 3, 4, 5)
     exams = read(tmp_path, {"kl": repeated(1, 2, 3, 4, 5), "worms": slipped})
     assert (exams.target("kl").grades, exams.target("worms").grades) == ((1, 2, 3, 4, 5), (0, 1, 2, 3, 4, 5))
