@@ -110,7 +110,7 @@ Kinds = Annotated[
 class DataKeys(Strict):
     """The keys that a search and a check share."""
 
-    tasks: Names | None = Field(None, description="null: all in the data; a+b: one network for both")
+    tasks: Names | None = Field(None, description="null: all that are clearly labels; a+b: one network for both")
     planes: Names | None = Field(None, description="null: all in the data; a+b: one network for both")
     positive_from: Grades = Field({})
     kinds: Kinds = Field({})
