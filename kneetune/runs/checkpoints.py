@@ -20,7 +20,13 @@ from kneetune.runs.storage import Storage
 from kneetune.trainables.results import STATE, WEIGHTS
 
 LARGE_FILE = 200 * 10**6  # bytes
-SIGNS_OF_A_FULL_DISK = ("No space left on device", "Disk quota exceeded")
+# An earlier PyTorch than the pinned one may give the last two in place of the system's message.
+SIGNS_OF_A_FULL_DISK = (
+    "No space left on device",
+    "Disk quota exceeded",
+    "PytorchStreamWriter failed",
+    "unexpected pos",
+)
 
 
 class CannotWrite(UserError):
