@@ -10,6 +10,10 @@ class UserError(Exception):
     """Bad input. The message names the file or key, and the cause."""
 
 
+class OnlyMasks(UserError):
+    """The data has masks, and no labels for a classifier."""
+
+
 class DamagedFile(UserError):
     """A file that kneetune wrote is missing, or is no longer as it was written."""
 

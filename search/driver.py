@@ -5,7 +5,6 @@ import shutil
 import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from kneetune.errors import UserError
@@ -27,31 +26,33 @@ from kneetune.runs.storage import Storage
 from kneetune.runs.tables import write_splits_table
 from kneetune.search.conclude import conclude
 from kneetune.search.execution.in_process import Workers
-from kneetune.search.execution.resources import Share, share_out
-from kneetune.search.planning.cost import Clock, Disk, timed_workloads
+from kneetune.search.execution.resources import Share
+from kneetune.search.planning.course import plan_course
+from kneetune.search.planning.disk import Disk
 from kneetune.search.planning.identity import default_folder, describe, exam_table
 from kneetune.search.planning.inputs import Inputs
-from kneetune.search.planning.plan import Plan, effect_of
-from kneetune.search.scheduling.course import Course
+from kneetune.search.planning.plan import Plan
 from kneetune.search.scheduling.dispatcher import Dispatcher
-from kneetune.search.scheduling.reruns import Reruns
 from kneetune.search.scoring import save_outputs
-from kneetune.trainables.probe import pace
+from kneetune.search.sizing import CLOSING_SECONDS, Fitted, size_up
+
+GRACE = 0.04  # of the budget: a plan aims at its end, and an epoch may end this much later rather than be left out
 
 
 def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
     """Carry out a plan, and return the exit code. A budget counts from `started`, on the monotonic clock."""
     config = plan.config
-    deadline = (started or time.monotonic()) + (config.budget or math.inf)
+    started = started or time.monotonic()
+    budget = config.budget or math.inf
     description = describe(plan)
     folder = _open(config.out or default_folder(description), description, workers.storage)
 
-    share, clock = _measure(plan, workers)
-    fitted_epochs = _fit_epochs(plan, folder, clock)
-    if fitted_epochs:
-        plan = replace(plan, fitted_epochs=fitted_epochs)
-        description = description.model_copy(update={"fitted_epochs": fitted_epochs})
-        clock = replace(clock, plan=plan) if clock else None
+    sized = size_up(plan, workers, started + budget, _fitted_earlier(folder))
+    if sized.plan.cohort is not plan.cohort:  # it has fewer folds, and so is another run
+        description = describe(replace(sized.plan, config=config, fitted={}))
+        folder = _open(config.out or default_folder(description), description, workers.storage)
+    plan, share, clock = sized.plan, sized.share, sized.clock
+    description = description.model_copy(update={"fitted": plan.fitted})
     disk = Disk.of(plan, share.slots)
     open_cells = disk.open_cells(min(_room_for_checkpoints(folder), config.resources.max_disk or math.inf))
     show_plan(plan, share, clock, folder.path, disk.peak(open_cells or None))
@@ -68,8 +69,9 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
     demo_data = plan.cohort.exams.path if description.demo else None
     with folder.locked(), cancellable(folder.path):
         _begin(folder, description, plan)
-        course = replace(_course(plan, inputs, folder, clock), deadline=deadline, open_cells=open_cells)
-        dispatcher = Dispatcher(folder, course)
+        course = plan_course(plan, inputs, clock, folder.path)
+        views, deadline = [Curves(folder).update, *course.views], started + (1 + GRACE) * budget - CLOSING_SECONDS
+        dispatcher = Dispatcher(folder, replace(course, views=views, deadline=deadline, open_cells=open_cells))
         _train(dispatcher, workers, share, disk)
         gather_weights(folder)
         failed = show_failures(list(dispatcher.records.values()))
@@ -100,39 +102,12 @@ def _open(path: str, description: Description, storage: Storage | None) -> RunFo
     return folder
 
 
-def _measure(plan: Plan, workers: Workers) -> tuple[Share, Clock | None]:
-    """Share out the resources. Where that or anything else depends on it, first time each network on a worker."""
-    config = plan.config
-    at_once = workers.at_once(plan.count)
-    size = plan.largest_trial
-    share_for = partial(share_out, workers.machines(), config.resources, at_once, size.memory, waiting=size.checkpoint)
-    share = share_for()
-    packs_gpus = share.gpus > 0 and config.resources.gpus is None and at_once > 1
-    fits_a_budget = config.budget and (config.fit_budget or plan.sampled)
-    if not (packs_gpus or fits_a_budget or config.dry_run):
-        return share, None
-    say("Timing a few steps of each network.")
-    workloads = timed_workloads(plan)
-    jobs = [(workload, share.gpus > 0) for workload in workloads]
-    paces = list(workers.map(pace, jobs, replace(share, slots=1)))
-    share = share_for(gpu_need=max(found.gpu_share for found in paces) or 1)
-    by_network = {workload.timed_settings: found for workload, found in zip(workloads, paces, strict=True)}
-    return share, Clock(plan, by_network, share.slots, share.sharers)
-
-
-def _fit_epochs(plan: Plan, folder: RunFolder, clock: Clock | None) -> dict[str, int]:
-    """Return each cell's epochs, if they are fitted to the budget.
-
-    The first start settles them, so that a larger budget adds trials of the same length.
-    """
+def _fitted_earlier(folder: RunFolder) -> Fitted | None:
+    """Return what the run's first start has fitted, so that a larger budget adds to the same trials."""
     if folder.has_trained():
-        return folder.description.fitted_epochs
+        return folder.description.fitted
     mirrored = folder.mirror.description() if folder.mirror else None
-    if mirrored:
-        return mirrored.fitted_epochs
-    if clock and plan.config.fit_budget and plan.config.budget:
-        return clock.fitted_epochs()
-    return {}
+    return mirrored.fitted if mirrored else None
 
 
 def _room_for_checkpoints(folder: RunFolder) -> float:
@@ -154,35 +129,6 @@ def _begin(folder: RunFolder, description: Description, plan: Plan) -> None:
     brought_back = prepare_trials(folder)
     if brought_back and folder.mirror:
         say(f"Brought back {counted(brought_back, 'trial')} from {folder.mirror.storage.address}.")
-
-
-def _course(plan: Plan, inputs: Inputs, folder: RunFolder, clock: Clock | None) -> Course:
-    course = Course(
-        trials=[record for part in plan.cells.values() for record in part.trials],
-        ladders={cell: part.ladder for cell, part in plan.cells.items()},
-        spec_of=inputs.spec,
-        views=[Curves(folder).update],
-        reruns=Reruns(plan.reruns, must_fit=plan.config.reruns is None).propose if plan.reruns else None,
-    )
-    if not plan.sampled:
-        return course
-    # These are imported late, so that a grid does not wait for Optuna.
-    from kneetune.search.scheduling.journal import Journal
-    from kneetune.search.scheduling.sampler import Sampler
-
-    samplers = {
-        cell: Sampler(
-            space=part.space,
-            seed=(plan.config.seed, cell.name),
-            limit=plan.sampled,
-            record_of=partial(plan.record, cell),
-            effect_of=effect_of,
-            fits=clock.fits if clock and plan.config.budget else None,
-        )
-        for cell, part in plan.cells.items()
-    }
-    proposers = {cell: sampler.propose for cell, sampler in samplers.items()}
-    return replace(course, proposers=proposers, views=[*course.views, Journal(folder.path, samplers).update])
 
 
 def _train(dispatcher: Dispatcher, workers: Workers, share: Share, disk: Disk) -> None:

@@ -58,6 +58,7 @@ class MadeUpRun:
         ]
         self.ladders = dict.fromkeys(cells, Ladder(tuple(rungs), 3))
         self.proposers = {}
+        self.score_error = 0
 
     def spec_of(self, record):
         return self.specs[0].model_copy(update={"key": record.key, "cell": record.cell, "settings": record.settings})
@@ -101,6 +102,7 @@ class MadeUpRun:
         score = float(WeightedExams(self.labels[spec.cell.task][rows]).score(self.objective, values)[0])
         score = score if np.isfinite(values).all() else math.nan
         figures = Epoch(epoch=epoch, train_loss=1.0, tuning_loss=1.0, score=score, lr=1.0, seconds=1.0)
+        figures = figures.model_copy(update={"score_error": self.score_error})
         return EpochResult(figures, rows, spec.cell.tasks, values[None, :, None], False, 1, "cpu")
 
     def play(self, slots=1, seed=0, legs=math.inf, budget=None, **options):

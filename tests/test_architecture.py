@@ -26,7 +26,7 @@ ORDER = [
     ["search.planning"],
     ["report"],
     [f"kinds.{name}" for name in OWN_PACKAGES],  # each kind's parts for the stages above
-    ["search.scoring", "search.conclude", "search.driver"],
+    ["search.scoring", "search.sizing", "search.conclude", "search.driver"],
     ["api", "cli", "search.run", "__main__"],
 ]
 

@@ -1,4 +1,4 @@
-"""The papers' augmentation policies. Each is a few stages, and each stage fires with probability `p`."""
+"""The augmentation policies. Each is a few stages, and each stage fires with probability `p`."""
 
 import threading
 from collections.abc import Sequence
@@ -11,6 +11,9 @@ CROP = 150 / 256  # the share of each side that a crop keeps
 CROPPING = ("full", "reduced")  # the policies whose last stage is a crop
 DEGREES = 25  # the largest rotation of the geometric policy
 SHIFT = 25 / 224  # and its largest shift, as a share of the side
+MILD_DEGREES = 10  # the same for the mild policy, which also zooms
+MILD_SHIFT = 0.06
+MILD_ZOOM = 0.1
 
 # `A.Compose` and `A.OneOf` could hold these, but to seed and check them takes longer than to augment a small image.
 Choice = Sequence[A.BasicTransform]  # one of these transforms is applied, with equal odds
@@ -81,6 +84,14 @@ def _stages(name: str) -> list[Stage]:
     if name == "geometric":  # Bien et al. 2018
         shifts = {"x": (-SHIFT, SHIFT), "y": (-SHIFT, SHIFT)}
         move = _AffineBySlice(rotate=(-DEGREES, DEGREES), translate_percent=shifts)
+        return [[[move], [A.HorizontalFlip(), A.NoOp()]]]
+
+    if name == "mild":
+        shifts = {"x": (-MILD_SHIFT, MILD_SHIFT), "y": (-MILD_SHIFT, MILD_SHIFT)}
+        zoom = (1 - MILD_ZOOM, 1 + MILD_ZOOM)
+        move = _AffineBySlice(
+            rotate=(-MILD_DEGREES, MILD_DEGREES), translate_percent=shifts, scale=zoom, keep_ratio=True
+        )
         return [[[move], [A.HorizontalFlip(), A.NoOp()]]]
 
     contrast = A.RandomBrightnessContrast(brightness_limit=0, contrast_limit=0.2)

@@ -23,6 +23,7 @@ from kneetune.trainables.tasks.training import Training
 
 HEADROOM = 1.3  # times the GPU memory that training was seen to take, for evaluation and fragments
 TIMED_PIXELS = 16 * 128 * 128  # on a CPU, a larger batch takes longer in proportion, so it need not be timed
+ROUGH_PIXELS = 4 * 128 * 128
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,13 @@ class Pace:
     """A pace is what a workload was measured to take on one worker."""
 
     train: float  # seconds an image
-    infer: float
-    gpu_share: float  # of the card's memory that a worker needs at the largest batch; 0 on a CPU
+    infer: float  # in the precision of training
+    predict: float  # in float32
+    gpu_share: float = 0  # of the card's memory that a worker needs at the largest batch
+
+    def times(self, factor: float) -> "Pace":
+        """Return the pace of work that takes so many times as long."""
+        return Pace(self.train * factor, self.infer * factor, self.predict * factor, self.gpu_share)
 
 
 def footprint(work: Workload) -> Footprint:
@@ -117,8 +123,8 @@ def footprint(work: Workload) -> Footprint:
     return Footprint(sum(weights.values()), activations // images)
 
 
-def pace(work: Workload, gpu: bool) -> Pace:
-    """Time real steps, with every block training."""
+def pace(work: Workload, gpu: bool, rough: bool = False) -> Pace:
+    """Time real steps, with every block training. On a CPU, a `rough` pace is from one small step."""
     device = Device.for_training(work.settings.precision, gpu)
     learner = Learner(work.build(), device)
     if device.kind == "cuda":
@@ -126,15 +132,19 @@ def pace(work: Workload, gpu: bool) -> Pace:
         images = work.usual
         steps = 10
     else:
-        images = min(work.usual, max(2, TIMED_PIXELS // work.image_size**2))
-        steps = 2
+        images = min(work.usual, max(2, (ROUGH_PIXELS if rough else TIMED_PIXELS) // work.image_size**2))
+        steps = 1 if rough else 2
 
     # Kernels are chosen when a shape is first used, so the first run is not timed.
     _time_training(work, learner, images, steps=1)
-    _time_inference(work, learner, images)
     train = _time_training(work, learner, images, steps)
-    infer = _time_inference(work, learner, images)
-    return Pace(train, infer, gpu_share=_peak_gpu_share() if device.kind == "cuda" else 0)
+    gpu_share = _peak_gpu_share() if device.kind == "cuda" else 0
+    by_device = {}
+    for inferring in dict.fromkeys([device, Device.find("float32", gpu)]):
+        if device.kind == "cuda" or not rough:
+            _time_inference(work, learner.network, images, inferring)
+        by_device[inferring] = _time_inference(work, learner.network, images, inferring)
+    return Pace(train, by_device[device], by_device[Device.find("float32", gpu)], gpu_share)
 
 
 def _time_training(work: Workload, learner: Learner, images: int, steps: int) -> float:
@@ -147,11 +157,11 @@ def _time_training(work: Workload, learner: Learner, images: int, steps: int) ->
 
 
 @torch.no_grad()
-def _time_inference(work: Workload, learner: Learner, images: int) -> float:
+def _time_inference(work: Workload, network: Network, images: int, device: Device) -> float:
     """Return the seconds that prediction takes for one image."""
     batch = work.batch(images)
     started = time.perf_counter()
-    run_batch(learner.network.eval(), batch, learner.device).cpu()  # the copy waits for the GPU
+    run_batch(network.eval(), batch, device).cpu()  # the copy waits for the GPU
     return (time.perf_counter() - started) / images
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ WEIGHTS = "best.safetensors"  # every replica at the best epoch
 
 
 class Epoch(Strict):
-    """These are one epoch's figures. The score of an epoch that diverged is NaN."""
+    """These are one epoch's figures. The score of an epoch that diverged is NaN, and so is a refit's."""
 
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants")
 
@@ -30,10 +30,16 @@ class Epoch(Strict):
     seconds: float
     slice_score: float | None = None  # the objective over slices, where those are the samples
     replica_scores: list[float] = Field([])  # the objective of each fold of each repeat, where there are several
+    score_error: float = 0  # the score's standard error over the exams, where the search asks for it
+    scored: bool = True  # a refit holds out no exam, so it has no score and no tuning loss
 
     @property
     def diverged(self) -> bool:
-        return not math.isfinite(self.score)
+        return not math.isfinite(self.score if self.scored else self.train_loss)
+
+    def figures(self) -> dict[str, Any]:
+        """Return the figures that this epoch has, by name."""
+        return self.model_dump(exclude=set() if self.scored else {"score", "tuning_loss"}, exclude_none=True)
 
     def merit(self, direction: int) -> tuple[float, float]:
         """Return a key that is greater for a better epoch. The tuning loss decides between equal scores."""

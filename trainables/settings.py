@@ -11,9 +11,11 @@ from kneetune.trainables.effects import Effect, Only
 
 Capitals = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 Depth = Literal["B5", "B4-B5", "B3-B5", "B2-B5", "B1-B5"]
-Augmentation = Literal["full", "reduced", "geometric", "flip"]
+Augmentation = Literal["full", "reduced", "geometric", "mild", "flip"]
 Activation = Literal["none", "relu", "sigmoid", "softmax", "sigmoid_everywhere", "softmax_everywhere"]
 MaskLoss = Literal["cross_entropy", "dice", "focal", "dice_cross_entropy"]
+
+NETWORK_SETTINGS = ("backbone", "unet_depth", "unet_width")
 
 # `kneetune.data` knows nothing of networks, so the fields that come from its `Framing` get their marks here.
 FRAMING_MARKS: dict[str, list[Effect | Only]] = {
@@ -54,7 +56,7 @@ class Settings(Framing):
         0.0, ge=0, description="score and export a moving average of the weights over this many epochs; 0: off"
     )
     augmentation: Annotated[Augmentation, AnyCase, Effect.BATCHES] = Field(
-        "full", description="the policy: full, reduced, geometric (rotate, shift, flip) or flip"
+        "full", description="the policy: full, reduced, geometric (rotate, shift, flip), mild (less, and zoom) or flip"
     )
     augment_p: Annotated[float, Effect.BATCHES] = Field(
         0.5, ge=0, le=1, description="probability of each augmentation stage"
@@ -141,6 +143,10 @@ class Settings(Framing):
     def config(self) -> "Settings":
         """Return the recipe of its first training, which all its reruns have in common."""
         return self.model_copy(update={"rerun": 0}) if self.rerun else self
+
+    def network_name(self) -> tuple[Any, ...]:
+        """Return a value that is equal for recipes that build the same network, whatever its inputs are."""
+        return tuple(getattr(self, name) for name in NETWORK_SETTINGS)
 
     def channels(self, planes: int) -> int:
         """Return how many channels an image has, in a cell with this many planes."""

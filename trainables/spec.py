@@ -10,11 +10,13 @@ from kneetune.trainables.cell import Cell
 from kneetune.trainables.settings import Settings
 
 
-def trial_key(cell: Cell, settings: Settings) -> str:
-    """Return the name that a recipe's trial has in this cell."""
+def trial_key(cell: Cell, settings: Settings, refit: int = 0) -> str:
+    """Return the name that a recipe's trial has in this cell, or that its refit of this number has."""
     recipe = settings.recipe()
     if not settings.rerun:  # a first training is named by its config alone
         del recipe["rerun"]
+    if refit:
+        recipe["refit"] = refit
     return digest(cell.model_dump(), recipe)[:10]
 
 
@@ -33,6 +35,8 @@ class TrialSpec(Strict):
     task_targets: dict[str, Target] = Field({})  # what each task's labels are, unless they are plain binary ones
     masks: str | None = None
     rungs: tuple[int, ...] = ()  # the epochs at which it will be judged
+    refit: int = 0  # if not 0, it trains on the tuning exams too, and so has no score
+    measures_error: bool = False  # whether each epoch's score comes with its standard error
 
     @property
     def entries(self) -> list[str]:
@@ -46,7 +50,7 @@ class TrialSpec(Strict):
         """
         in_first_stage = epoch <= self.settings.frozen_epochs
         settings = self.settings.first_stage() if in_first_stage else self.settings
-        parts = [trial_key(self.cell, settings), self.seed, *purpose]
+        parts = [trial_key(self.cell, settings, self.refit), self.seed, *purpose]
         if epoch:
             parts.append(epoch)
         return int(digest(*parts), 16) >> 1  # 63 bits, which torch and numpy both accept

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from kneetune.cache import verified
+from kneetune.data.splits import TRAIN
 from kneetune.errors import DamagedFile
 from kneetune.kinds import direction
 from kneetune.trainables.device import Device, to_cpu
@@ -22,6 +23,7 @@ from kneetune.trainables.weights import RETRAIN, Weights, load_replicas, save_re
 
 SAVE_SECONDS = 60  # the most work that a crash may cost, unless one epoch takes longer
 REPLICAS = "members"  # the key of the replicas' states in a checkpoint
+RESAMPLES = 40  # of the exams, for a score's standard error
 
 
 @dataclass
@@ -45,14 +47,15 @@ class Trial:
         self.device = device
         self.training = spec.cell.task_family.training
         self.task = self.training.task(spec)
-        self.held_out = np.flatnonzero(self.task.usable & (self.task.fold >= 0))
+        self.fold = np.full_like(self.task.fold, TRAIN) if spec.refit else self.task.fold
+        self.held_out = np.flatnonzero(self.task.usable & (self.fold >= 0))
         folds = self.task.fold.max() + 1
         self.replicas = [Replica(fold, repeat) for repeat in range(spec.repeats) for fold in range(folds)]
         self.active: Replica | None = None  # the one whose state is in `learner`
         self.learner: Learner | None = None
         self.epoch = 0  # how many are done
         self.unsaved_seconds = 0.0
-        self.best_merit = (-math.inf, -math.inf)
+        self.best_merit: tuple[float, float] = (-math.inf, -math.inf)
         self.best_weights: list[Weights] = []  # of each replica
 
     def step(self) -> EpochResult:
@@ -61,11 +64,8 @@ class Trial:
         self.epoch += 1
         outputs = np.full((self.spec.repeats, len(self.held_out), len(self.task.outputs)), np.nan)
         means = _means([self._advance(replica, outputs[replica.repeat]) for replica in self.replicas])
-        sound = math.isfinite(means["train_loss"]) and math.isfinite(means["tuning_loss"])
-        score = self.task.score(self.held_out, outputs.mean(axis=0)) if sound else math.nan
-        replica_scores = self._replica_scores(outputs) if sound and len(self.replicas) > 1 else []
-        seconds = time.perf_counter() - started
-        figures = Epoch(epoch=self.epoch, score=score, replica_scores=replica_scores, seconds=seconds, **means)
+        fields = means | self._scores(outputs, means)
+        figures = Epoch.model_validate(fields | {"epoch": self.epoch, "seconds": time.perf_counter() - started})
         self._keep_if_best(figures)
         self.unsaved_seconds += figures.seconds
         return EpochResult(
@@ -113,7 +113,7 @@ class Trial:
         learner = self._activate(replica)
         seed = self.spec.seed_for(replica.fold, replica.repeat, epoch=self.epoch)
         torch.manual_seed(seed)
-        training_set = task.training_set(np.flatnonzero(task.usable & (task.fold != replica.fold)))
+        training_set = task.training_set(np.flatnonzero(task.usable & (self.fold != replica.fold)))
         steps = training_set.steps
         last_rate = learning_rate(self.spec.settings, steps, learner.tuning_losses, steps - 1)
 
@@ -123,7 +123,7 @@ class Trial:
             return {"lr": last_rate, "train_loss": math.inf, "tuning_loss": math.inf}
         figures = {"lr": last_rate, "train_loss": train_loss}
 
-        own = task.fold[self.held_out] == replica.fold
+        own = self.fold[self.held_out] == replica.fold
         if own.any():  # it may be that none of this fold's exams has a label for this cell
             evaluation = task.evaluate(learner.scored, replica.fold, self.epoch, self.device)
             outputs[own] = evaluation.values
@@ -133,16 +133,37 @@ class Trial:
         learner.tuning_losses.append(figures.get("tuning_loss", train_loss))
         return figures
 
+    def _scores(self, outputs: np.ndarray, means: dict[str, float]) -> dict[str, Any]:
+        """Return the fields of an `Epoch` that come from the outputs on the held-out exams."""
+        if self.spec.refit:
+            return {"scored": False, "score": math.nan, "tuning_loss": math.nan}
+        if not (math.isfinite(means["train_loss"]) and math.isfinite(means["tuning_loss"])):
+            return {"score": math.nan}
+        pooled = outputs.mean(axis=0)
+        return {
+            "score": self.task.score(self.held_out, pooled),
+            "replica_scores": self._replica_scores(outputs) if len(self.replicas) > 1 else [],
+            "score_error": self._score_error(pooled) if self.spec.measures_error else 0,
+        }
+
+    def _score_error(self, outputs: np.ndarray) -> float:
+        """Return the deviation of the score over resamples of the held-out exams, which are the same in every trial."""
+        draws = np.random.default_rng(0).integers(len(outputs), size=(RESAMPLES, len(outputs)))
+        scores = np.array([self.task.score(self.held_out[drawn], outputs[drawn]) for drawn in draws])
+        defined = scores[np.isfinite(scores)]  # a resample may lack a class
+        return float(defined.std()) if len(defined) else 0
+
     def _replica_scores(self, outputs: np.ndarray) -> list[float]:
         """Score each replica alone, which shows the noise of training. A fold that cannot be scored gives NaN."""
         scores = []
         for replica in self.replicas:
-            own = self.task.fold[self.held_out] == replica.fold
+            own = self.fold[self.held_out] == replica.fold
             scores.append(self.task.score(self.held_out[own], outputs[replica.repeat, own]) if own.any() else math.nan)
         return scores
 
     def _keep_if_best(self, figures: Epoch) -> None:
-        merit = figures.merit(direction(self.spec.objective))
+        """Keep the weights of the best epoch so far. For a refit, which has no score, that is the latest."""
+        merit = figures.merit(direction(self.spec.objective)) if figures.scored else (figures.epoch, 0)
         if not figures.diverged and merit > self.best_merit:
             self.best_merit = merit
             self.best_weights = [to_cpu(scored_weights(self._state(replica))) for replica in self.replicas]

@@ -1,5 +1,7 @@
 """`kneetune train`: train the recipes that an export recommends, into a run folder of their own, without Ray."""
 
+from collections import Counter
+
 from kneetune.cli.out import refuse_stand_in
 from kneetune.errors import UserError
 from kneetune.export.format import REGION, MemberFile
@@ -25,14 +27,14 @@ def run(options: Train, path: str) -> int:
 
 
 def _recipes(export: Export, options: Train) -> dict[Cell, Settings]:
-    """Return each member's recommended recipe, or its own, under the settings that were typed."""
+    """Return each cell's recommended recipe, or its first member's own, under the settings that were typed."""
     fixed = sorted(options.trial.keys() & {"network", "join", *export.first.trial.foreign()})
     if fixed:
         raise UserError(f"trial.{fixed[0]}: cannot be changed for this network")
     recipes = {}
-    for name, member in export.members.items():
+    for member in export.members.values():
         if member.cell in recipes:
-            raise UserError(f"{export.path}: has several members for {member.cell.name}; train one, such as {name}")
+            continue
         recipe = _recommended(member, typed=set(options.trial)) if options.settings == "recommended" else member.trial
         recipes[member.cell] = validate(Settings, changed_recipe(recipe, options.trial, Settings()), "trial.")
     return recipes
@@ -57,6 +59,12 @@ def _config(export: Export, options: Train) -> Config:
     keys = dict(first.procedure) | options.model_dump(include={"data", "out", "folds", "seed"}, exclude_none=True)
     keys["positive_from"] = export.cuts_with(options.positive_from)
     keys["kinds"] = export.kinds
+    keys["split"] = first.procedure.split.model_copy(update=options.split.model_dump(exclude_none=True))
+    # Each cell trains one recipe, and then refits it as often as the export's cells were.
+    refits = Counter(member.cell for member in export.members.values() if member.provenance.stand_in)
+    members = Counter(member.cell for member in export.members.values())
+    keys["refits"] = max(refits.values(), default=int(keys["split"].test == 0))
+    keys["members"] = min(max(members.values()), keys["refits"] + 1)
     if first.procedure.roi.segmenter:
         keys["roi"] = first.procedure.roi.model_copy(update={"segmenter": str(export.folder / REGION)})
 

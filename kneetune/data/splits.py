@@ -23,7 +23,7 @@ class SplitRule:
     """How the splits that the data does not declare are cut. Shares count groups, which are mostly patients."""
 
     tuning: float = 0.2  # of those outside the test split
-    test: float = 0.2  # of all
+    test: float = 0.2  # of all. With 0, even the exams that are declared as test exams train
     folds: int | None = None  # None: one tuning split, unless that would be too small
     # The papers' procedure: no test split is cut, and a declared one is the tuning split unless that is declared too.
     tune_on_test: bool = False
@@ -34,7 +34,7 @@ class SplitRule:
     @property
     def wants_test(self) -> bool:
         """Whether a test split is cut from data that declares none."""
-        return self.cut_test and not self.tune_on_test
+        return self.cut_test and self.test > 0 and not self.tune_on_test
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,8 @@ def _declared_splits(exams: Exams, groups: np.ndarray, rule: SplitRule) -> np.nd
     declared = np.array([exam.split or of_group.get(group, "train") for exam, group in pairs], dtype=object)
     if rule.tune_on_test and "tuning" not in declared:
         declared[declared == "test"] = "tuning"
+    if rule.test == 0:
+        declared[declared == "test"] = "train"
     return declared
 
 

@@ -56,6 +56,7 @@ class WeightsFile(CheckedFile):
 class Provenance(Strict):
     space: str
     trial: str
+    stand_in: str | None = None  # for a refit, which trained on the tuning exams: the trial that has its tuning scores
     best_epoch: int
     epochs_run: int
     threads: int | None

@@ -121,6 +121,7 @@ def _write_member(
         provenance=Provenance(
             space=run.space,
             trial=record.key,
+            stand_in=record.stand_in,
             best_epoch=record.best().epoch,
             epochs_run=len(record.epochs),
             threads=record.threads,

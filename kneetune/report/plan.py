@@ -29,6 +29,7 @@ def show_plan(plan: Plan, share: Share, clock: Clock | None, folder: Path, disk:
     lines = [
         *_data_lines(plan),
         *_recipe_lines(plan),
+        *_fitted_lines(plan),
         ("Search", _search(plan)),
         *_default_lines(plan),
         ("Workers", _workers(share)),
@@ -84,10 +85,13 @@ def _recipe_lines(plan: Plan) -> list[Line]:
 
 def _search(plan: Plan) -> str:
     cells, varied = counted(len(plan.cells), "cell"), ", ".join(plan.config.vary)
+    if not plan.explores:
+        return f"none fits the budget, so each cell trains its default config{_refits(plan, ' and ')}"
     if plan.sampled:
         trials = "as many trials as fit the budget" if plan.sampled == MAX_SAMPLED else counted(plan.sampled, "trial")
         where = f"each of {cells}" if len(plan.cells) > 1 else cells
-        parts = [f"{trials} in {where}, sampled by TPE over {varied}"]
+        how = "from the portfolio, and then round its leaders," if plan.has_portfolio else "sampled by TPE"
+        parts = [f"{trials} in {where}, {how} over {varied}"]
     else:
         parts = [f"{counted(plan.count, 'trial')} in {cells} (varying {varied or 'nothing'})"]
     rungs = sorted({rung for part in plan.cells.values() for rung in part.ladder.rungs})
@@ -96,9 +100,21 @@ def _search(plan: Plan) -> str:
         parts.append("then the leaders again under new seeds, if the budget has room")
     elif plan.reruns:
         parts.append(f"then the leaders again under {counted(plan.reruns, 'new seed')}")
-    if plan.fitted_epochs:
-        parts.append("epochs are fitted to the budget")
-    return "; ".join(parts)
+    return "; ".join(parts) + _refits(plan, "; ")
+
+
+def _refits(plan: Plan, joint: str) -> str:
+    return f"{joint}up to {counted(plan.refits, 'refit')} on the tuning exams too" if plan.refits else ""
+
+
+def _fitted_lines(plan: Plan) -> list[Line]:
+    """Return a line for what the budget and the portfolio have made of the default configs."""
+    cells_by_changes: dict[str, list[str]] = {}
+    for cell, changes in plan.fitted.items():
+        cells_by_changes.setdefault(assignments(changes), []).append(cell)
+    if len(cells_by_changes) == 1 and len(plan.fitted) == len(plan.cohort.cells):
+        return [("Fitted", changes) for changes in cells_by_changes]
+    return [("Fitted", f"{', '.join(cells)}: {changes}") for changes, cells in cells_by_changes.items()]
 
 
 def _default_lines(plan: Plan) -> list[Line]:
@@ -120,8 +136,8 @@ def _cost(plan: Plan, clock: Clock | None) -> str:
     parts = []
     if plan.sampled != MAX_SAMPLED:  # or else the budget alone says how much is trained
         parts.append(f"about {sum(planned_epochs(plan, cell) for cell in plan.cells)} epochs")
-    if clock and clock.search() == plan.config.budget:
-        parts.append("the whole budget")
+    if clock and plan.config.budget and (clock.search() == plan.config.budget or not plan.explores):
+        parts.append("up to the whole budget")
     elif clock:
         parts.append(f"about {duration(clock.search())} of training, from timed steps")
     parts.append(f"memory up to about {plan.largest_trial.memory / 1e9:.2g} GB a trial")

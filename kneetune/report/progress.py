@@ -90,8 +90,8 @@ class Progress:
         """Return a line such as "40 of about 155 epochs in 2 min, about 6 min left"."""
         elapsed = self._shown_at - self._started_at
         done = self._epochs_done()
-        budget_left = max(0, self.dispatcher.course.deadline - self._shown_at)
-        if self.dispatcher.proposers:
+        budget_left = max(0, self.dispatcher.timetable.seconds_left)
+        if self.dispatcher.proposers and self.dispatcher.course.explores:
             epochs = f"{done} epochs"
             seconds_left = budget_left
             outlook = "more trials to come"

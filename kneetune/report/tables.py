@@ -64,9 +64,7 @@ def winners_table(summary: Summary) -> Table:
             scores = [estimate(winner.tuning, found.objective), score(winner.test, found.objective)]
             rows.append([task, plane, config, winner.best_epoch, *scores])
     header = ["task", "plane", "trial", "epoch", "tuning", "test"]
-    return Table(
-        "winners", f"Each cell's winner, the training whose weights are exported: {objectives(summary)}", header, rows
-    )
+    return Table("winners", f"Each cell's winner, its best single training: {objectives(summary)}", header, rows)
 
 
 def ensembles_table(summary: Summary) -> Table:

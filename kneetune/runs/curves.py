@@ -10,6 +10,7 @@ from tensorboardX.record_writer import RecordWriter
 from kneetune.runs import layout
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.record import Record
+from kneetune.trainables.results import Epoch
 
 MAX_NAME_BYTES = 220  # which leaves room for the key, within what file systems allow
 
@@ -33,10 +34,11 @@ class Curves:
         folder.mkdir(parents=True, exist_ok=True)
         writer = RecordWriter(str(folder / layout.CURVES_FILE))
         writer.write(Event(file_version="brain.Event:2").SerializeToString())
+        tags = {"score": record.objective} | {name: name for name in Epoch.MEANS}
         seconds = 0.0
         for epoch in record.epochs:
             seconds += epoch.seconds
-            figures = {record.objective: epoch.score} | epoch.model_dump(include=set(epoch.MEANS), exclude_none=True)
+            figures = {tags[name]: value for name, value in epoch.figures().items() if name in tags}
             summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in figures.items()])
             writer.write(Event(wall_time=seconds, step=epoch.epoch, summary=summary).SerializeToString())
         writer.close()

@@ -63,7 +63,8 @@ class Description(Strict):
     retrained: bool = False  # from an export, whose own search is not part of this run
     varied: list[str]
     compare: bool = False
-    fitted_epochs: dict[str, int] = Field({})  # by cell, where the first start fitted them to its budget
+    members: int = 1  # the most networks that a cell exports
+    fitted: dict[str, dict[str, Any]] = Field({})  # by cell: the settings that the first start fitted to its budget
     procedure: Procedure
     data: Data
     identity: dict[str, Any]  # a start with any other value is another run

@@ -50,6 +50,9 @@ def upgrade_trial(cell: Content, settings: Content) -> tuple[Content, Content]:
 
 def upgrade_description(content: Content) -> Content:
     """Upgrade `config.yaml`. Its identity already lists what differs from the defaults that it started with."""
+    if "fitted_epochs" in content:  # up to 0.5.0, nothing else was fitted to a budget
+        content = dict(content)
+        content["fitted"] = {cell: {"epochs": epochs} for cell, epochs in content.pop("fitted_epochs").items()}
     if content.get("version") != 1:
         return content
     return content | {"version": 2, "defaults": FIRST_DEFAULTS, "pinned": {"multitask": False}, "complete": True}

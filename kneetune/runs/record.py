@@ -15,6 +15,7 @@ from kneetune.search.config.space import SETTINGS
 from kneetune.trainables.cell import Cell
 from kneetune.trainables.results import Epoch
 from kneetune.trainables.settings import Settings
+from kneetune.trainables.spec import trial_key
 
 Status = Literal["pending", "running", "paused", "finished", "stopped", "diverged", "failed"]
 
@@ -32,6 +33,9 @@ class Record(BaseModel):
     default: bool = False
     choices: dict[str, Any] = {}  # what the search picked, by its path under `vary`
     number: int | None = None  # its place in its cell's order, where trials are sampled
+    enlarged_from: str | None = None  # the key of the leader whose recipe it trains for longer, or on more pixels
+    refit: int = 0  # counts a recipe's trainings on the tuning exams too; 0 for a trial that holds them out
+    stand_in: str | None = None  # for a refit: the key of the trial whose tuning outputs describe it
     status: Status = "pending"
     epochs: list[Epoch] = []
     shared_epochs: int = 0  # of those, how many another trial trained for it
@@ -53,6 +57,16 @@ class Record(BaseModel):
         return bool(self.choices.get("rerun"))
 
     @property
+    def explores(self) -> bool:
+        """Whether it tries a config of the space. Every other trial is made from one of those."""
+        return not (self.is_rerun or self.enlarged_from or self.refit)
+
+    @property
+    def identity(self) -> str:
+        """What it trains. The key that it was recorded under is only the name of its folder."""
+        return trial_key(self.cell, self.settings, self.refit)
+
+    @property
     def resting(self) -> Status:
         """The status of an unfinished trial that is not running."""
         return "paused" if self.epochs else "pending"
@@ -69,7 +83,12 @@ class Record(BaseModel):
 
     @property
     def eligible(self) -> bool:
-        """Whether it could be a winner, were its weights kept."""
+        """Whether it could be a winner, were its weights kept. A refit has no score to win by."""
+        return self.trained and not self.refit
+
+    @property
+    def trained(self) -> bool:
+        """Whether it has had weights that can predict."""
         return self.scored_epochs > 0 and self.status != "diverged"
 
     def varied(self, names: Sequence[str]) -> dict[str, Any]:
@@ -86,13 +105,20 @@ class Record(BaseModel):
         return f"{self.cell.short_task} {self.cell.plane} {assignments(self.label(varied))}".strip()
 
     def best(self, through: int | None = None) -> Epoch:
-        """Return the best epoch so far, or up to a given one."""
+        """Return the best epoch so far, or up to a given one. A refit keeps its latest."""
+        if self.refit:
+            return self.epochs[self.scored_epochs - 1]
         sign = direction(self.objective)
         return max(self.epochs[: through or self.scored_epochs], key=lambda epoch: epoch.merit(sign))
 
     def merit(self, through: int | None = None) -> tuple[float, float]:
         """Return what trials are sorted by: more is better."""
         return self.best(through).merit(direction(self.objective))
+
+    def matches(self, score: float) -> bool:
+        """Tell whether a score is too near this trial's best for the tuning exams to show it worse."""
+        best = self.best()
+        return direction(self.objective) * (best.score - score) <= best.score_error
 
     def _picked(self) -> dict[str, Any]:
         return {path.rpartition(".")[2]: value for path, value in self.choices.items()}

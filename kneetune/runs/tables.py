@@ -8,12 +8,13 @@ from kneetune.runs.record import Record
 from kneetune.trainables.results import Epoch
 
 NAMING = ("trial", "task", "plane")  # the first columns, which the varied settings follow
+UNLISTED = ("replica_scores", "score_error", "scored")  # the figures that only the records hold
 Row = list[object]
 
 
 def trials_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list[str], list[Row]]:
     """Return the header and the rows of a table with one row a trial."""
-    varied = _with_reruns(records, varied)
+    varied = _with_repetitions(records, varied)
     header = [*NAMING, *varied, "status", "epochs_run", "best_epoch", "score", "default", "error"]
     rows = [_naming(record, varied) + _outcome(record) for record in _in_order(records, varied)]
     return header, rows
@@ -21,15 +22,16 @@ def trials_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list
 
 def epochs_table(records: Sequence[Record], varied: Sequence[str]) -> tuple[list[str], list[Row]]:
     """Return the header and the rows of a table with one row for each trial and epoch."""
-    varied = _with_reruns(records, varied)
-    figures = [name for name in Epoch.model_fields if name != "replica_scores"]
+    varied = _with_repetitions(records, varied)
+    figures = [name for name in Epoch.model_fields if name not in UNLISTED]
     if not any(record.settings.sample == "slice" for record in records):
         figures.remove("slice_score")
     rows = []
     for record in _in_order(records, varied):
         naming = _naming(record, varied)
         for epoch in record.epochs:
-            rows.append(naming + [getattr(epoch, figure) for figure in figures])
+            values = epoch.figures()
+            rows.append(naming + [values.get(figure) for figure in figures])
     headings = [f"last_{figure}" if figure in varied else figure for figure in figures]  # `lr` may be both
     return [*NAMING, *varied, *headings], rows
 
@@ -50,9 +52,10 @@ def write_splits_table(folder: RunFolder) -> None:
     _write(folder, "splits.csv", ["id", "patient", "split", "fold"], rows, public=False)
 
 
-def _with_reruns(records: Sequence[Record], varied: Sequence[str]) -> Sequence[str]:
-    has_reruns = any(record.is_rerun for record in records)
-    return [*varied, "rerun"] if has_reruns and "rerun" not in varied else varied
+def _with_repetitions(records: Sequence[Record], varied: Sequence[str]) -> Sequence[str]:
+    """Add the columns that tell reruns and refits from the trials that they repeat, if there are any."""
+    present = [name for name in ("rerun", "refit") if any(name in record.choices for record in records)]
+    return list(dict.fromkeys([*varied, *present]))
 
 
 def _naming(record: Record, varied: Sequence[str]) -> Row:

@@ -49,6 +49,12 @@ class Evaluate(Strict):
     series: SeriesTexts = Field({})
 
 
+class TrainSplit(Strict):
+    test: Annotated[float, Field(ge=0, le=0.5)] | None = Field(
+        None, description="0 fits on all the data, with no test score; null: as exported"
+    )
+
+
 class Train(Strict):
     data: str = Field(description="labelled exams")
     out: str = Field(description="the new run folder")
@@ -57,6 +63,7 @@ class Train(Strict):
     )
     trial: dict[str, Any] = Field({}, description="trial.<setting> overrides those")
     positive_from: Grades = Field({})
+    split: TrainSplit = TrainSplit()
     resources: Resources = Resources()
     folds: Folds | None = Field(None, description="null: as exported")
     seed: Annotated[int, Field(ge=0)] | None = Field(None, description="null: as exported")

@@ -49,6 +49,8 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
 
     file = space_file(str(typed.get("space", Config().space)))
     tree, own_demo = _read_space(file)
+    if tree.get("on_masks") and _asks_for_masks(tree, typed):
+        return load_config([*arguments, f"space={tree['on_masks']}"], inherit)
     base = typed.get("base") or tree.get("base")
     if base and inherit:
         tree = merge(tree, _inherited(Path(base).expanduser()))
@@ -64,20 +66,29 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
     tree = merge(tree, typed)
     tree["space"] = file.stem
     tree["vary"] = Space(checked(vary)).without(pinned).tree
+    _refuse_unvaried(_section(typed, "portfolio"), Space(checked(vary)))
     if base:  # its recommendations stand in for the space's own recipe, and `planning.base` lays these keys over them
         tree["base_overrides"] = {"trial": typed_trial, "per_plane": _section(typed, "per_plane")}
     tree["typed_defaults"] = sorted(defaults)
     tree["arguments"] = list(arguments)
-    if "epochs" in typed_trial and "fit_budget" not in typed:
+    tree["typed_keys"] = list(flatten(typed))
+    is_the_papers = str(tree.get("protocol")).lower() == "paper"
+    if ("epochs" in typed_trial or is_the_papers) and "fit_budget" not in typed:
         tree["fit_budget"] = False
     shrunk = {key: value for key, value in flatten(demo).items() if key not in flatten(typed)}
     return _validated(tree), shrunk
 
 
-def _section(tree: Tree, key: str) -> Tree:
+def _asks_for_masks(space: Tree, typed: Tree) -> bool:
+    """Tell whether the typed keys name another network than the space's own."""
+    own = _section(space, "trial").get("network", Settings().network)
+    return str(_section(typed, "trial").get("network", own)).lower() != own
+
+
+def _section(tree: Tree, key: str, prefix: str = "") -> Tree:
     section = tree.get(key) or {}
     if not isinstance(section, dict):
-        raise UserError(f"{key}: should hold settings, as in {key}.augment_p, not {section!r}")
+        raise UserError(f"{prefix}{key}: should hold settings, as in {prefix}{key}.augment_p, not {section!r}")
     return section
 
 
@@ -139,6 +150,7 @@ def _read_space(path: Path) -> tuple[Tree, Tree]:
         plain, papers_splits = _without_papers_splits(tree)
         for variant in (plain, merge(plain, demo), merge(plain, papers_splits)):
             _validated(variant | {"paper": plain["paper"], "vary": checked(_section(variant, "vary"))})
+        _refuse_unvaried(_section(plain, "portfolio"), Space(checked(_section(plain, "vary"))))
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
 
@@ -170,6 +182,16 @@ def _validated(tree: Tree) -> Config:
     if config.objective and config.objective not in valid:
         raise UserError(f"objective: '{config.objective}' cannot score a {family.noun}; choose from {', '.join(valid)}")
     return config
+
+
+def _refuse_unvaried(portfolio: Tree, space: Space) -> None:
+    """Refuse a recipe of a portfolio that is no point of the space."""
+    for name in portfolio:
+        entry = _section(portfolio, name, "portfolio.")
+        validate(Settings, entry, f"portfolio.{name}.")
+        for setting, value in entry.items():
+            if not space.allows(setting, value):
+                raise UserError(f"portfolio.{name}.{setting}: {value} is not among the values of vary.{setting}")
 
 
 def _refuse_foreign_settings(config: Config, space: Space) -> None:

@@ -82,7 +82,9 @@ class Resources(Strict):
 
 class Fractions(Strict):
     tuning: float = Field(0.2, gt=0, le=0.5, description="share of non-test exams, where none is declared")
-    test: float = Field(0.2, gt=0, le=0.5, description="share of all exams, where none is declared")
+    test: float = Field(
+        0.2, ge=0, le=0.5, description="share of all exams, where none is declared; 0: none, and declared ones train"
+    )
 
 
 class Paper(Strict):
@@ -147,6 +149,7 @@ class Config(DataKeys):
     )
     base_overrides: dict[str, Any] = Field({}, exclude=True)  # the settings that were typed beside `base`
     typed_defaults: list[str] = Field([], exclude=True)  # the varied settings whose default was typed
+    typed_keys: list[str] = Field([], exclude=True)  # all the keys that were typed
     arguments: list[str] = Field([], exclude=True)  # the command line
     roi: Region = Region()
     objective: Annotated[Metric | None, AnyCase] = Field(
@@ -158,8 +161,14 @@ class Config(DataKeys):
     )
     asha: Asha = Asha()
     resources: Resources = Resources()
-    budget: Duration | None = Field(None, description="wall time until training ends, such as 30m; selection follows")
-    fit_budget: bool = Field(False, description="lower the epochs until several trials fit the budget")
+    budget: Duration | None = Field(None, description="wall time for the whole command, such as 30m")
+    fit_budget: bool = Field(True, description="lower the epochs, slices, image size, network and folds to the budget")
+    portfolio: dict[str, dict[str, Any] | None] | None = Field(
+        None, description="portfolio.<name>.<setting>: recipes that a sampled search tries first, the strongest first"
+    )
+    members: int = Field(1, ge=1, le=16, description="the most classifiers that a cell exports, to be averaged")
+    refits: int = Field(0, ge=0, le=16, description="trainings of a cell's leaders on the tuning exams too")
+    on_masks: str | None = Field(None, description="the space to search instead, if the data has masks and no labels")
     cluster: str | None = Field(None, description="a cluster's YAML, or none; null: the one that `ray up` launched")
     storage: str | None = Field(None, description="a shared folder, s3:// or gs://; needed with several nodes")
     repeats: int = Field(1, ge=1, le=20, description="seeds trained for each config")

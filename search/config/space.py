@@ -135,6 +135,17 @@ class Space:
             choices |= found
         return choices
 
+    def allows(self, setting: str, value: Any) -> bool:
+        """Tell whether it can give a setting this value, in any option."""
+        return any(path.rpartition(".")[2] == setting and value in dimension for path, dimension in self.walk())
+
+    def option_at(self, path: str, settings: Settings) -> str | None:
+        """Return the option that holds these settings, of the name at a path. None means that no option does."""
+        space, (*parents, name) = self, path.split(".")
+        for key, option in zip(parents[::2], parents[1::2], strict=True):
+            space = space.options(key)[option]
+        return (space._locate_option(name, settings) or {}).get(path)
+
     def _locate_value(self, key: str, settings: Settings) -> dict[str, Any] | None:
         value, dimension = getattr(settings, key), self.dimension(key)
         if value in dimension:

@@ -84,6 +84,10 @@ class Cohort(ABC):
         """Put a cell's masks in the cache, if it learns from any, and return their entry's name."""
         return None
 
+    def exams_scored(self, tuning: int, test: int) -> int:
+        """Return how many exams a kept network predicts once training is over, given the sizes of those splits."""
+        return test
+
     def notes(self) -> list[str]:
         """Return what a reader of the scores must know about this family's data."""
         return []
@@ -168,7 +172,8 @@ def load_cohort(config: Config, retrained: Export | None = None) -> Cohort:
         # The exams that chose the recipes cannot test them. If they are not known, no test split is cut at all.
         seen = retrained.seen_marks()
         rule = replace(rule, seen=seen or frozenset(), cut_test=seen is not None)
-        return family.cohort.examined(config, exams, [member.cell for member in retrained.members.values()], rule)
+        cells = list(dict.fromkeys(member.cell for member in retrained.members.values()))
+        return family.cohort.examined(config, exams, cells, rule)
     if config.base is None:
         return family.cohort.examined(config, exams, None, rule)
 

@@ -36,12 +36,16 @@ def describe(plan: Plan) -> Description:
         notes=data_notes(cohort),
         **cohort.recorded(),
     )
+    varied = Space(config.vary).names
+    if plan.has_portfolio:  # its leaders may be trained for longer
+        varied.append("epochs")
     return Description(
         demo=cohort.exams.demo,
         space=config.space,
         retrained=plan.retraining,
-        varied=Space(config.vary).names,
+        varied=list(dict.fromkeys(varied)),
         compare=config.compare,
+        members=config.members,
         procedure=procedure,
         data=data,
         identity=_identity(plan, procedure, data),
@@ -85,6 +89,8 @@ def data_notes(cohort: Cohort) -> list[str]:
 def _split_notes(cohort: Cohort) -> list[str]:
     """Return what the recipes' history has done to the test split."""
     has_test = TEST in cohort.splits.fold
+    if cohort.rule.test == 0:
+        return ["split.test=0: no exam was set aside, so there is no test score."]
     if not cohort.rule.cut_test:
         unknown = "The export does not record which images chose its recipes"
         remedy = "Running its search's command again writes one that does."

@@ -30,24 +30,30 @@ class Inputs:
 
     def prepare(self) -> None:
         """Store all that any trial may need. Weights come first, and every one that cannot be had is named."""
-        recipes = [(cell, settings) for cell, part in self.plan.cells.items() for settings in part.extremes]
+        raise_if_any(list(self.missing_weights().values()))
+        for cell, settings in self._recipes():
+            self._spec(trial_key(cell, settings), cell, settings, self._starting_weights(cell, settings))
+
+    def missing_weights(self) -> dict[str, str]:
+        """Store the starting weights. Return why those that cannot be had cannot, by their backbone."""
         problems = {}
-        for cell, settings in recipes:
+        for cell, settings in self._recipes():
             if settings.backbone not in problems:
                 try:
                     self._starting_weights(cell, settings)
                 except UserError as error:
                     problems[settings.backbone] = str(error)
-        raise_if_any(list(problems.values()))
-        for cell, settings in recipes:
-            self._spec(trial_key(cell, settings), cell, settings, self._starting_weights(cell, settings))
+        return problems
 
     def spec(self, record: Record) -> TrialSpec:
         """Return all that a worker needs for a trial. One that has a checkpoint needs no starting weights."""
         weights = None if record.checkpoint else self._starting_weights(record.cell, record.settings)
-        return self._spec(record.key, record.cell, record.settings, weights)
+        return self._spec(record.key, record.cell, record.settings, weights, record.refit)
 
-    def _spec(self, key: str, cell: Cell, settings: Settings, weights: str | None) -> TrialSpec:
+    def _recipes(self) -> list[tuple[Cell, Settings]]:
+        return [(cell, settings) for cell, part in self.plan.cells.items() for settings in part.extremes]
+
+    def _spec(self, key: str, cell: Cell, settings: Settings, weights: str | None, refit: int = 0) -> TrialSpec:
         config, framing = self.plan.config, settings.framing()
         spec = TrialSpec(
             key=key,
@@ -62,6 +68,8 @@ class Inputs:
             task_targets=self.cohort.targets,
             masks=self._masks(cell, framing),
             rungs=self.plan.cells[cell].ladder.rungs if cell in self.plan.cells else (),
+            refit=refit,
+            measures_error=config.members > 1 or config.refits > 0,
         )
         for entry in set(spec.entries) - self.entries:
             if self.storage:

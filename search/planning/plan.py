@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kneetune.data.survey import require_spacing
 from kneetune.errors import UserError, suggest
@@ -14,6 +14,7 @@ from kneetune.search.config.schema import MAX_SAMPLED, RERUNS, Config
 from kneetune.search.config.space import MAX_GRID, Point, Space
 from kneetune.search.planning.base import base_recipes, base_weight_files, changed_recipe
 from kneetune.search.planning.cohort import Cohort
+from kneetune.search.planning.portfolio import Entry, model_of, usable_entries
 from kneetune.search.planning.shapes import Shapes
 from kneetune.search.planning.weight_files import WeightFiles
 from kneetune.search.scheduling.ladder import Ladder
@@ -28,6 +29,10 @@ DEFAULT_SAMPLED = 30  # trials a cell
 FIRST_RUNG = 0.15  # of the epochs
 LATE_RUNG = 0.35  # where the pace of learning varies, an early lead says little: see benchmarks.replay
 SLICE_SETTINGS = {"pooling", "slice_input", "sample", "sections"}  # these do nothing where an exam is one image
+
+# What a cell with a portfolio gets ready for: its portfolio, until that has been timed; and then the whole space, or
+# the default config alone if there is no time to try others.
+Scope = Literal["portfolio", "space", "default"]
 
 _footprint = cache(footprint)
 
@@ -49,6 +54,7 @@ class CellPlan:
     trials: list[Record]  # in the order that they start. Where trials are sampled, only the default
     extremes: list[Settings]  # recipes that between them need all that any trial may
     ladder: Ladder
+    portfolio: list[Settings]  # strongest first
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,8 @@ class Plan:
     defaults: dict[str, Any]  # each setting's, as it was at the run's first start
     retraining: bool = False
     pinned: dict[str, Any] = field(default_factory=dict)  # the keys that the run keeps, whatever its space now says
-    fitted_epochs: dict[str, int] = field(default_factory=dict)  # by the cell's name
+    fitted: dict[str, dict[str, Any]] = field(default_factory=dict)  # by the cell's name: laid over its recipe
+    scope: Scope = "portfolio"
     weight_files: WeightFiles = field(default_factory=WeightFiles)
     known_shapes: dict[Cell, Shapes] = field(default_factory=dict)
 
@@ -80,6 +87,21 @@ class Plan:
             return self.config.reruns
         return RERUNS if self.config.budget else 0
 
+    @property
+    def refits(self) -> int:
+        """How many refits a cell may have. Folds need none, as between them they train on every exam."""
+        is_of_use = self.cohort.splits.folds == 1 and self.config.protocol != "paper"
+        return self.config.refits if is_of_use else 0
+
+    @property
+    def has_portfolio(self) -> bool:
+        return any(part.portfolio for part in self.cells.values())
+
+    @property
+    def explores(self) -> bool:
+        """Whether it tries any config but the default."""
+        return not (self.has_portfolio and self.scope == "default")
+
     @cached_property
     def cells(self) -> dict[Cell, CellPlan]:
         self._refuse_too_many_trials()
@@ -90,7 +112,8 @@ class Plan:
                 trials.setdefault(record.cell, {}).setdefault(effect_of(record.settings), record)
         cells = {cell: self._plan_cell(cell, list(records.values())) for cell, records in trials.items()}
 
-        models = sorted({_model_of(settings.backbone) for part in cells.values() for settings in part.extremes})
+        backbones = {settings.backbone for part in cells.values() for settings in part.extremes}
+        models = sorted(map(model_of, backbones.union(self.config.vary.get("backbone", []))))
         unused = sorted(self.config.weights.keys() - models)
         if unused:
             raise UserError(f"weights.{unused[0]}: no trial has that backbone. {suggest(unused[0], models)}")
@@ -99,7 +122,7 @@ class Plan:
     @property
     def count(self) -> int:
         """The most trials that the run may have."""
-        return sum(self.sampled or len(part.trials) for part in self.cells.values())
+        return sum((self.sampled or len(part.trials)) + self.refits for part in self.cells.values())
 
     @cached_property
     def workloads(self) -> list[Workload]:
@@ -126,8 +149,10 @@ class Plan:
         """Return the trial that a point of this cell's space comes to. A joined network belongs to a wider cell."""
         recipe = self._recipe(cell)
         values = changed_recipe(recipe, point.values, self.config.trial if cell in self.recipes else recipe)
+        fitted = self.fitted.get(cell.name, {})
+        values |= {name: value for name, value in fitted.items() if values[name] is None}  # null now means that value
         if recipe.applies("pretrained"):
-            given = self.config.weights.get(_model_of(values["backbone"]), values["pretrained"])
+            given = self.config.weights.get(model_of(values["backbone"]), values["pretrained"])
             values["pretrained"] = self.weight_files.name(given) if isinstance(given, str) else given
         cell = self._joined(cell, values["join"])
         values["join"] = "none"  # the cell now says so
@@ -149,13 +174,25 @@ class Plan:
             pinned |= SLICE_SETTINGS
         return Space(config.vary).without(pinned)
 
+    def entries(self, cell: Cell) -> list[Entry]:
+        """Return the portfolio's recipes for a cell, strongest first. A grid has none."""
+        return usable_entries(self.config, self.space(cell), self._given_recipe(cell)) if self.sampled else []
+
+    def is_typed(self, cell: Cell, setting: str) -> bool:
+        """Tell whether the user has given a setting its value in this cell."""
+        keys = {f"trial.{setting}", f"per_plane.{cell.plane}.{setting}"}
+        return not keys.isdisjoint(self.config.typed_keys)
+
     def _recipe(self, cell: Cell) -> Settings:
         """Return a cell's default config, with its nulls not yet filled in."""
+        given = self._given_recipe(cell)
+        return Settings.model_validate(changed_recipe(given, self.fitted.get(cell.name, {}), self.config.trial))
+
+    def _given_recipe(self, cell: Cell) -> Settings:
+        """Return a cell's default config, as it is before anything is fitted."""
         values = self.recipes.get(cell, self.config.trial).model_dump()
         if not self.config.base:  # a base's recipes have these laid over them already
             values |= self.config.per_plane.get(cell.plane, {})
-        if cell.name in self.fitted_epochs:
-            values["epochs"] = self.fitted_epochs[cell.name]
         return Settings.model_validate(values)
 
     def _refuse_too_many_trials(self) -> None:
@@ -187,7 +224,10 @@ class Plan:
 
         space = self.space(cell)
         extremes = [record.settings for record in trials]
-        if self.sampled:
+        portfolio = [self.record(cell, Point({}, entry)).settings for entry in self.entries(cell)]
+        if portfolio and self.scope == "portfolio":
+            extremes += portfolio
+        elif self.sampled and not (portfolio and self.scope == "default"):
             to_prepare = space.without(free_settings())
             if to_prepare.size > MAX_GRID:
                 raise UserError(f"vary: has more than {MAX_GRID:,} combinations of networks and inputs to prepare")
@@ -195,7 +235,7 @@ class Plan:
         if any(settings.crop_mm for settings in extremes):
             require_spacing(self.cohort.exams, self.cohort.survey, cell.planes)
         ladder = self._ladder(cell, default, extremes, self.sampled or len(trials)).fair_to(trials)
-        return CellPlan(self._shapes(cell), space, default, ladder.starting_order(trials), extremes, ladder)
+        return CellPlan(self._shapes(cell), space, default, ladder.starting_order(trials), extremes, ladder, portfolio)
 
     def _ladder(self, cell: Cell, default: Settings, recipes: list[Settings], trials: int) -> Ladder:
         config = self.config
@@ -252,11 +292,6 @@ def make_plan(
 def effect_of(settings: Settings) -> tuple[Any, ...]:
     """Return a value that is equal for recipes that train alike."""
     return tuple(settings.model_dump(exclude=settings.idle()).items())
-
-
-def _model_of(backbone: str) -> str:
-    """Return a backbone's name without the tag of its weights."""
-    return backbone.partition(".")[0]
 
 
 def _check_stacking(settings: Settings) -> None:

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from kneetune.errors import DamagedFile, UserError
+from kneetune.errors import DamagedFile, OnlyMasks, UserError
 from kneetune.export.read import Export
 from kneetune.runs import layout, mirror
 from kneetune.runs.description import Description, is_marked
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.storage import Storage
+from kneetune.search.config.load import load_config
 from kneetune.search.config.schema import Config
 from kneetune.search.planning.cohort import Cohort, load_cohort
 from kneetune.search.planning.identity import RUNS, default_folder, describe, folder_prefix
@@ -40,7 +41,13 @@ class Retraining(NamedTuple):
 
 def plan_run(config: Config, storage: Storage | None = None, retraining: Retraining | None = None) -> Plan:
     """Check the data, and plan the run that this config starts or resumes."""
-    cohort = load_cohort(config, retraining.export if retraining else None)
+    try:
+        cohort = load_cohort(config, retraining.export if retraining else None)
+    except OnlyMasks:
+        if config.on_masks is None:
+            raise
+        config, _ = load_config([*config.arguments, f"space={config.on_masks}", "on_masks=null"])
+        cohort = load_cohort(config)
     recipes = retraining.recipes if retraining else None
 
     if config.out:

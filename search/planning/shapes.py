@@ -1,6 +1,7 @@
-"""How much there is of a cell's exams under a recipe, test exams aside, and the settings that follow from that."""
+"""How much there is of a cell's exams under a recipe, and the settings that follow from that."""
 
 import math
+import statistics
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +18,9 @@ from kneetune.trainables.samples import layout
 from kneetune.trainables.settings import Settings, settings_that_affect
 
 IMAGES_A_STEP = 16  # MRNet's thinnest exams have 17 slices, so there a step is one exam, as in the papers
+WIDE_BATCH = 16  # samples. BatchNorm and Adam both do worse on one or two exams a step
+WIDE_PIXELS = 64 * 256 * 256  # in a batch: two of MRNet's exams
+FEWEST_STEPS = 32  # in an epoch
 COUNTED = settings_that_affect(Effect.PIXELS, Effect.LAYOUT)  # no other setting changes an amount
 
 
@@ -43,6 +47,7 @@ class Shapes:
         fold = cohort.splits.fold[(cohort.splits.fold != TEST) & cohort.has_target(cell)]
         self.training = [int((fold != number).sum()) for number in range(cohort.splits.folds)]  # exams, by fold
         self.tuning = int((fold >= 0).sum())
+        self.test = int(((cohort.splits.fold == TEST) & cohort.exams.having_any(cell.planes)).sum())
         self._amounts = cache(self._count)
 
     @property
@@ -60,6 +65,18 @@ class Shapes:
             settings = settings.model_copy(update={"batch_size": batch_size})
         settings = self.cohort.fill_in(settings, self.stacks)
         return self.cell.task_family.training.network.completed(settings)
+
+    def usual_slices(self, settings: Settings) -> int:
+        """Return how many slices the usual exam has in a plane, once it is prepared."""
+        return slice_count(statistics.median_low(stack.shape[0] for stack in self.stacks.facts), settings)
+
+    def wide_batch(self, settings: Settings) -> int:
+        """Return the samples a step that a portfolio's rates are meant for, as far as memory and the data allow."""
+        assert settings.image_size is not None, "the plan fills it in"
+        amounts = self.amounts(settings)
+        by_memory = WIDE_PIXELS // (amounts.usual_images * settings.image_size**2)
+        by_data = int(min(self.training) * amounts.samples_an_exam / FEWEST_STEPS)
+        return max(1, IMAGES_A_STEP // amounts.usual_images, min(WIDE_BATCH, by_memory, by_data))
 
     def steps(self, settings: Settings) -> int:
         """Return the steps of an epoch, in the fold that has the fewest."""

@@ -16,12 +16,12 @@ from kneetune.runs.tables import write_trial_tables
 from kneetune.search.scheduling.course import Course, Leg
 from kneetune.search.scheduling.ladder import FIRST_SAMPLED
 from kneetune.search.scheduling.stages import share_first_stages
+from kneetune.search.scheduling.timetable import Timetable
 from kneetune.search.scheduling.turns import overdue_trial
 from kneetune.trainables.cell import Cell
 from kneetune.trainables.results import STATE, WEIGHTS, EpochResult
-from kneetune.trainables.spec import trial_key
 
-KEPT = 3  # the weights of this many leaders a cell are kept, and its default's
+KEPT = 3  # the weights of this many leaders a cell are kept, or as many as it may export; and its default's
 RETRIES = 3  # of a leg whose worker was lost
 SETTLINGS = 100  # a larger cell is judged once in so many of its trials' legs, so that a leg's cost does not grow
 VIEW_SECONDS = 5  # the views are rewritten this often,
@@ -38,14 +38,18 @@ class Dispatcher:
         self.cells: dict[Cell, list[Record]] = defaultdict(list)  # today's trials
         self.unsaved: dict[str, list[EpochResult]] = {}  # each running trial's epochs since its last checkpoint
         self.losses: Counter[tuple[str, int]] = Counter()  # of workers, by the trial and epoch that they began from
+        self.timetable = Timetable(course.deadline, course.estimates)
+        self._undecided: set[Cell] = set()  # the cells whose proposers wait for a leg to end
         self._ready: dict[Cell, list[Record]] = {}  # the trials that may start a leg, the next one first
         self._unsettled: Counter[Cell] = Counter()  # how many legs have ended since a cell's last verdicts
         self._overdue: Record | None = None  # the waiting trial that a running one has made way for
         self._views_due = -math.inf
         self._enrol_trials()
-        self._awaiting_reruns = list(self.cells) if course.reruns else []
+        self._to_repeat = list(self.cells) if course.repetitions else []
         for cell in self.cells:
             self._settle(cell)
+        self._set_aside_scoring()
+        for cell in self.cells:
             if self._lacks_first_samples(cell):
                 self._grow(cell)
 
@@ -69,6 +73,8 @@ class Dispatcher:
         self._overdue = None
         record.status = "running"
         self.unsaved[record.key] = []
+        self.timetable.begin_leg(record)
+        self._set_aside_scoring()
         self._write_views_if_due()
         return leg
 
@@ -78,12 +84,14 @@ class Dispatcher:
         epoch = result.figures.epoch
         self.unsaved[key].append(result)
         self.ledger.wait_until_open(key)
+        self.timetable.end_epoch(record, epoch, result.figures.seconds)
         if result.figures.diverged or epoch in (record.settings.epochs, record.settings.frozen_epochs):
             return False
-        if self.course.ladders[record.cell].holds(record, epoch) or self._is_late():
+        if self.course.ladders[record.cell].holds(record, epoch) or not self.timetable.has_time_for(record):
             return False
-        if self.course.deadline < math.inf:  # under a budget, every cell gets one epoch before any gets more
-            return not any(map(self._is_untouched, self._open_cells()))
+        # Under a budget, every cell gets one epoch before any gets more.
+        if self.course.deadline < math.inf and any(map(self._is_untouched, self._open_cells())):
+            return False
         return not self._makes_way(record)
 
     def commit(self, key: str, saved: Saved | None) -> None:
@@ -106,6 +114,8 @@ class Dispatcher:
         """Take a trial back from its worker. With an `error`, the trial has failed."""
         record = self.records[key]
         del self.unsaved[key]
+        self.timetable.end_leg(record)
+        self._undecided.clear()
         if record.status == "running" and error:
             record.status = "failed"
             record.error = error
@@ -116,6 +126,7 @@ class Dispatcher:
         self._unsettled[cell] += 1
         if self._unsettled[cell] >= len(self.cells[cell]) // SETTLINGS or self._is_late():
             self._settle(cell)
+            self._set_aside_scoring()
         self._write_views_if_due()
 
     def lose_leg(self, key: str, cause: str) -> None:
@@ -141,16 +152,14 @@ class Dispatcher:
         return max(0, planned - sum(map(len, self.unsaved.values())))
 
     def _enrol_trials(self) -> None:
-        """Put the planned trials in their cells, and after them those that earlier starts have sampled or rerun."""
+        """Put the planned trials in their cells, and after them those that earlier starts have added."""
         sampled = [record for record in self.records.values() if record.cell in self.proposers and not record.default]
-        sampled.sort(key=lambda record: record.number or 0)
+        sampled.sort(key=lambda record: (not record.explores, record.number or 0))
         grid = {(record.cell, record.settings.config()) for record in self.course.trials}
-        reruns = [r for r in self.records.values() if r.is_rerun and (r.cell, r.settings.config()) in grid]
-        # A trial is known by its settings. The key that it was recorded under is only the name of its folder.
-        recorded = {trial_key(record.cell, record.settings): record for record in self.records.values()}
-        trials = {
-            trial_key(record.cell, record.settings): record for record in [*self.course.trials, *sampled, *reruns]
-        }
+        in_grid = {key for key, record in self.records.items() if (record.cell, record.settings.config()) in grid}
+        repeated = [r for r in self.records.values() if (r.is_rerun and r.key in in_grid) or r.stand_in in in_grid]
+        recorded = {record.identity: record for record in self.records.values()}
+        trials = {record.identity: record for record in [*self.course.trials, *sampled, *repeated]}
         for identity, planned in trials.items():
             record = recorded.get(identity) or planned.model_copy()
             self.records[record.key] = record
@@ -165,13 +174,17 @@ class Dispatcher:
         """Tell whether a crash may have cut short the cell's first sampled trials, which are to start together."""
         sampled = [record for record in self.cells[cell] if record.number is not None]
         is_cut_short = bool(sampled) and len(self.cells[cell]) < FIRST_SAMPLED
-        return cell in self.proposers and is_cut_short and not any(record.epochs for record in sampled)
+        is_sampled = cell in self.proposers and self.course.explores
+        return is_sampled and is_cut_short and not any(record.epochs for record in sampled)
 
     def _running(self) -> list[Record]:
         return [self.records[key] for key in self.unsaved]
 
     def _is_late(self) -> bool:
-        return time.monotonic() > self.course.deadline
+        return self.timetable.seconds_left < 0
+
+    def _set_aside_scoring(self) -> None:
+        self.timetable.set_aside_for(r for r in self.records.values() if r.checkpoint or r.status == "running")
 
     def _is_untouched(self, cell: Cell) -> bool:
         """Tell whether a cell has nothing to select from, and nothing on its way. Such a cell outlasts the budget."""
@@ -185,16 +198,20 @@ class Dispatcher:
         unfinished = [
             cell
             for cell, records in self.cells.items()
-            if self._ready[cell] or cell in self.proposers or any(record.live for record in records)
+            if cell in self.proposers
+            or any(record.live and self.timetable.has_time_for(record) for record in records)
+            or self._is_untouched(cell)
         ]
         return unfinished[: self.course.open_cells]
 
     def _makes_way(self, record: Record) -> bool:
         """Tell whether a running trial should pause for a waiting one, which then starts next."""
-        is_near_the_end = not self.proposers and sum(map(len, self._ready.values())) <= len(self.unsaved)
+        has_all_trials = not (self.proposers and self.course.explores)
+        is_near_the_end = has_all_trials and sum(map(len, self._ready.values())) <= len(self.unsaved)
         if self._overdue or not is_near_the_end:
             return False
         waiting = [trial for cell in self._open_cells() for trial in self._ready[cell]]
+        waiting = [trial for trial in waiting if self.timetable.has_time_for(trial)]
         self._overdue = overdue_trial(record, self._running(), waiting, self.unsaved)
         return self._overdue is not None
 
@@ -205,23 +222,27 @@ class Dispatcher:
         if self._overdue and self._overdue in self._ready[self._overdue.cell]:
             return self._overdue
         while True:
-            is_late = self._is_late()
             cells = self._open_cells()
-            ready = [cell for cell in cells if self._ready[cell] and (not is_late or self._is_untouched(cell))]
-            if ready:
-                return self._ready[max(ready, key=self._urgency)][0]
-            growing = [cell for cell in cells if cell in self.proposers]
-            ended = [cell for cell in self._awaiting_reruns if self._has_ended(cell)]
-            if is_late or not (growing or ended):
+            next_trials = {cell: record for cell in cells if (record := self._first_in_time(cell))}
+            if next_trials:
+                return next_trials[max(next_trials, key=self._urgency)]
+            growing = [cell for cell in cells if cell in self.proposers and cell not in self._undecided]
+            ended = [cell for cell in self._to_repeat if self._has_ended(cell)]
+            if self._is_late() or not (growing or ended):
                 return None
             if growing:
                 self._grow(min(growing, key=lambda cell: len(self.cells[cell])))
             else:
-                self._rerun(min(ended, key=lambda cell: sum(record.is_rerun for record in self.cells[cell])))
+                self._repeat(min(ended, key=lambda cell: sum(not record.explores for record in self.cells[cell])))
+
+    def _first_in_time(self, cell: Cell) -> Record | None:
+        """Return a cell's next trial, of those that have time for an epoch. An untouched cell always has time."""
+        in_time = next(filter(self.timetable.has_time_for, self._ready[cell]), None)
+        return in_time or (self._ready[cell][0] if self._is_untouched(cell) else None)
 
     def _has_ended(self, cell: Cell) -> bool:
-        """Tell whether a cell's search is over, but for its reruns."""
-        return cell not in self.proposers and all(record.is_rerun for record in self.cells[cell] if record.live)
+        """Tell whether a cell's search is over, but for its refits and reruns."""
+        return cell not in self.proposers and not any(record.live and record.explores for record in self.cells[cell])
 
     def _urgency(self, cell: Cell) -> tuple[bool, bool, int]:
         """Rank untouched cells first; then those with a trial under way, which frees disk; then the most behind."""
@@ -230,18 +251,23 @@ class Dispatcher:
 
     def _grow(self, cell: Cell) -> None:
         """Ask a cell's proposer for new trials."""
-        firsts = [record for record in self.cells[cell] if not record.is_rerun]
-        proposed = self.proposers[cell](firsts, self.course.deadline - time.monotonic())
-        if not proposed:
+        proposed = self.proposers[cell](self.cells[cell], self._room())
+        if proposed is None:
+            self._undecided.add(cell)
+        elif not proposed:
             del self.proposers[cell]
+        self._add(cell, proposed or [])
+
+    def _repeat(self, cell: Cell) -> None:
+        """Ask for a refit or a rerun of one of a cell's trials."""
+        answers = (propose(self.cells[cell], self._room()) for propose in self.course.repetitions)
+        proposed = next(filter(None, answers), [])
+        if not proposed:
+            self._to_repeat.remove(cell)
         self._add(cell, proposed)
 
-    def _rerun(self, cell: Cell) -> None:
-        assert self.course.reruns is not None
-        proposed = self.course.reruns(self.cells[cell], self.course.deadline - time.monotonic())
-        if not proposed:
-            self._awaiting_reruns.remove(cell)
-        self._add(cell, proposed)
+    def _room(self) -> float:
+        return self.timetable.room([record for records in self.cells.values() for record in records])
 
     def _add(self, cell: Cell, proposed: list[Record]) -> None:
         for record in proposed:
@@ -273,8 +299,10 @@ class Dispatcher:
     def _drop_outranked_weights(self, records: list[Record]) -> None:
         # Trials that may yet diverge do not count towards the leaders, so a cell never ends up with no weights.
         ended = [record for record in records if record.status in ("finished", "stopped") and record.checkpoint]
-        for record in ranked(ended)[KEPT:]:
-            if not record.default:
+        stand_ins = {record.stand_in for record in records}
+        leaders = max(KEPT, self.folder.description.members)
+        for record in ranked(record for record in ended if not record.refit)[leaders:]:
+            if not record.default and record.key not in stand_ins:
                 _name_checkpoint(record, None)
                 self.ledger.save(record)
 

@@ -28,7 +28,8 @@ class Journal:
         """Add the trials that have ended since the last update."""
         try:
             for record in records:
-                if not record.live and record.key not in self._written and record.cell in self.samplers:
+                is_new = not record.live and record.key not in self._written
+                if is_new and not record.refit and record.cell in self.samplers:
                     self._add(record)
         except (optuna.exceptions.StorageInternalError, SQLAlchemyError) as error:
             raise OSError(f"{self.file}: {error.__cause__ or error}") from error

@@ -54,8 +54,8 @@ class Ladder:
         return math.ceil(trials / self.factor ** (level + 1))
 
     def holds(self, record: Record, epoch: int) -> bool:
-        """Tell whether a trial must be judged after this epoch. The default config never is, nor is a rerun."""
-        return epoch in self.rungs and not (record.default or record.is_rerun)
+        """Tell whether a trial must be judged after this epoch. Only new configs are, and never the default."""
+        return epoch in self.rungs and record.explores and not record.default
 
     def verdicts(self, records: Sequence[Record]) -> dict[str, Verdict]:
         """Return what each unfinished trial of the cell should do next, by its key."""
@@ -82,13 +82,13 @@ class Ladder:
 
     def epochs_left(self, records: Sequence[Record]) -> int:
         """Estimate how many epochs the cell has still to train."""
-        reruns = [record for record in records if record.is_rerun and record.live]
-        left = sum(record.settings.epochs - record.scored_epochs for record in reruns)
+        unjudged = [record for record in records if record.live and not record.explores]
+        left = sum(record.settings.epochs - record.scored_epochs for record in unjudged)
         return left + sum(map(self._epochs_left, self._groups(records))) - _epochs_saved_by_sharing(records)
 
     def _groups(self, records: Sequence[Record]) -> list[Sequence[Record]]:
         """Split a cell's trials into those that are compared with each other."""
-        records = [record for record in records if not record.is_rerun]
+        records = [record for record in records if record.explores]
         if self.within is None:
             return [records]
         groups = defaultdict(list)
@@ -178,6 +178,6 @@ def _epochs_saved_by_sharing(records: Sequence[Record]) -> int:
     left_by_stage = defaultdict(list)
     for record in records:
         left = record.settings.frozen_epochs - record.scored_epochs
-        if record.live and left > 0:
+        if record.live and not record.refit and left > 0:
             left_by_stage[record.settings.first_stage()].append(left)
     return sum(sum(lefts) - min(lefts) for lefts in left_by_stage.values())

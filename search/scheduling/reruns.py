@@ -14,18 +14,18 @@ class Reruns:
     rounds: int  # each trains every one of those configs once more
     must_fit: bool  # whether a rerun starts only if it can finish within the budget
 
-    def propose(self, records: Sequence[Record], seconds_left: float) -> list[Record]:
+    def propose(self, records: Sequence[Record], room: float) -> list[Record]:
         """Return a cell's next rerun, or none. The first trainings alone choose the leaders, so a restart agrees."""
         firsts = ranked(record for record in records if record.eligible and not record.is_rerun)
         if len(firsts) < 2:
             return []
         leaders = sorted((record for record in firsts if not record.default), key=lambda r: r.status != "finished")
         chosen = [*(record for record in firsts if record.default), *leaders[:LEADERS]]
-        known = {record.settings for record in records}
+        known = {record.settings for record in records if not record.refit}
         for number in range(1, self.rounds + 1):
             for first in chosen:
                 rerun = _rerun(first, number)
-                if rerun.settings not in known and not (self.must_fit and _seconds(first) > seconds_left):
+                if rerun.settings not in known and not (self.must_fit and _seconds(first) > room):
                     return [rerun]
         return []
 

@@ -28,7 +28,7 @@ def _by_first_stage(records: Sequence[Record]) -> dict[Settings, list[Record]]:
     groups = defaultdict(list)
     for record in records:
         stage_epochs = record.settings.frozen_epochs
-        if record.live and stage_epochs and len(record.epochs) <= stage_epochs:
+        if record.live and not record.refit and stage_epochs and len(record.epochs) <= stage_epochs:
             groups[record.settings.first_stage()].append(record)
     return groups
 

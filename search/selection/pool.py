@@ -17,6 +17,7 @@ from kneetune.kinds.kind import TaskKind
 from kneetune.runs.folder import LABEL, RunFolder, having_any
 from kneetune.runs.held_out import REMEDY, Source, held_out_file, read_held_out
 from kneetune.runs.record import Record
+from kneetune.search.selection.members import standing_epoch, usable_refits, with_stand_ins
 from kneetune.search.selection.selector import needed_outputs
 from kneetune.search.selection.uncertainty import resample
 from kneetune.trainables.cell import Cell
@@ -24,11 +25,12 @@ from kneetune.trainables.cell import Cell
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A trial with at least one scored epoch."""
+    """A trial with at least one scored epoch, or a refit with the tuning outputs of its stand-in."""
 
     run: RunFolder
     record: Record
     curve: np.ndarray  # (epochs, tuning exams, outputs), averaged over repeats
+    stand_in: "Candidate | None" = None
 
     @property
     def exportable(self) -> bool:
@@ -43,7 +45,8 @@ class Candidate:
     @property
     def best_outputs(self) -> np.ndarray:
         """Its tuning outputs at its best epoch, as (exams, outputs)."""
-        return self.curve[self.record.best().epoch - 1]
+        epoch = standing_epoch(self.record, self.stand_in.record) if self.stand_in else self.record.best()
+        return self.curve[epoch.epoch - 1]
 
 
 class Pool:
@@ -79,6 +82,41 @@ class Pool:
         return cells
 
     @cached_property
+    def refits(self) -> list[Candidate]:
+        """The refits of all cells."""
+        trials = {(trial.run, trial.record.key): trial for cell in self.cells.values() for trial in cell}
+        refits = []
+        for run in self.runs:
+            for refit, repeated in with_stand_ins([record for owner, record in self.records if owner is run]):
+                stand_in = trials.get((run, repeated.key))
+                if stand_in:
+                    refits.append(Candidate(run, refit, stand_in.curve, stand_in))
+        return refits
+
+    @property
+    def most_members(self) -> int:
+        """The most networks that a cell may export."""
+        return max(run.description.members for run in self.runs)
+
+    def refits_for(self, winner: Candidate) -> list[Candidate]:
+        """Return the refits that can join or replace a cell's winner, best first."""
+        kept = {id(refit.record): refit for refit in self.refits if refit.exportable}
+        pairs = [(refit.record, refit.stand_in.record) for refit in kept.values() if refit.stand_in]
+        return [kept[id(record)] for record in usable_refits(winner.record, pairs)]
+
+    def members_for(self, winner: Candidate) -> list[Candidate]:
+        """Return the networks to average in a winner's cell: it, the refits, and the trials that match it.
+
+        Where only one may be exported, a refit takes the winner's place.
+        """
+        refits = self.refits_for(winner)
+        if self.most_members == 1:
+            return refits[:1] or [winner]
+        others = [trial for trial in self.cells[winner.record.cell] if trial.exportable and trial is not winner]
+        matching = [trial for trial in others if winner.record.matches(trial.record.best().score)]
+        return [winner, *refits, *matching][: self.most_members]
+
+    @cached_property
     def tuning_resamples(self) -> np.ndarray:
         """How often each tuning exam is drawn in each resample of the patients, as (exams, draws)."""
         return resample(self.groups("tuning"))
@@ -98,7 +136,7 @@ class Pool:
 
     def candidate(self, key: str, weights_id: str) -> Candidate:
         """Return the trial that has these weights."""
-        candidates = (candidate for cell in self.cells.values() for candidate in cell)
+        candidates = itertools.chain(*self.cells.values(), self.refits)
         return next(c for c in candidates if (c.record.key, c.record.weights_id) == (key, weights_id))
 
     def target(self, task: str) -> Target:

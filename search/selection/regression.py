@@ -40,13 +40,14 @@ def to_scale(probabilities: np.ndarray, scale: Scale, axis: int = -1) -> np.ndar
 
 def cell_inputs(by_cell: Sequence[Sequence[np.ndarray]], scale: Scale) -> np.ndarray:
     """Average the probabilities (exams, outputs) of each cell's members, and return (exams, 1, outputs, cells)."""
-    means = []
-    for members in by_cell:
-        if len(members) == 1 or scale == "probability":
-            means.append(np.mean(members, axis=0))
-        else:
-            means.append(probabilities_of(to_scale(np.array(members), scale).mean(axis=0), exclusive=scale == "log"))
+    means = [members[0] if len(members) == 1 else averaged(np.array(members), scale) for members in by_cell]
     return np.stack(means, axis=-1)[:, None]
+
+
+def averaged(probabilities: np.ndarray, scale: Scale, counted: np.ndarray | bool = True) -> np.ndarray:
+    """Average probabilities (members, ..., outputs) on a scale, over the members that are `counted`."""
+    mean = to_scale(probabilities, scale).mean(axis=0, where=counted)
+    return mean if scale == "probability" else probabilities_of(mean, exclusive=scale == "log")
 
 
 @dataclass(frozen=True)

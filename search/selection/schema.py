@@ -73,6 +73,7 @@ class Member(Strict):
     plane: str  # its cell's key under `planes`
     weight: float
     weights_id: str  # tells its weights from those of any other training of the same settings
+    stand_in: str | None = None  # for a refit: the trial whose tuning outputs describe it
 
 
 class Winner(Strict):
@@ -83,7 +84,7 @@ class Winner(Strict):
     choices: dict[str, Any] = Field({})  # the fewest of them that tell it apart
     status: str
     best_epoch: int
-    weight: float  # in the ensemble
+    weight: float  # of its cell, in the ensemble
     threshold: Threshold
     tuning: Scores
     test: Scores | None

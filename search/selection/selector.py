@@ -53,7 +53,7 @@ class Selector(ABC):
 
 def needed_outputs(folder: RunFolder) -> list[Needed]:
     """Return all that must be scored before a model can be selected from this run."""
-    kept = [record for record in folder.records() if record.weights_id and record.eligible]
+    kept = [record for record in folder.records() if record.weights_id and record.trained]
     needed = []
     for name, family in FAMILIES.items():
         own = [record for record in kept if record.cell.family == name]

@@ -36,9 +36,11 @@ def choose(pool: Pool, combinations: bool) -> dict[str, Choice]:
 
 
 def file_names(choices: Mapping[str, Choice]) -> dict[Candidate, str]:
-    """Name each trial that is exported: `acl-axial` for a cell's winner, then `acl-axial.2` and so on."""
-    winners = [winner for choice in choices.values() for winner in choice.winners]
+    """Name each exported trial: `acl-axial` for a cell's winner or the refit in its place, then `acl-axial.2`."""
     members = [member for choice in choices.values() for member in choice.ensemble.members]
+    refitted = {member.record.cell for member in members if member.stand_in}
+    winners = [winner for choice in choices.values() for winner in choice.winners]
+    winners = [winner for winner in winners if winner in members or winner.record.cell not in refitted]
     counts: Counter[str] = Counter()
     names = {}
     for candidate in dict.fromkeys([*winners, *members]):
@@ -63,19 +65,29 @@ def summarise(pool: Pool, choices: Mapping[str, Choice]) -> Summary:
         protocol=pool.procedure.protocol,
         objective=pool.procedure.objective or next(iter(pool.cells)).task_family.objective,
         split_by=pool.description.data.split_by,
-        notes=_notes(pool),
+        notes=_notes(pool, has_refits=any(candidate.stand_in for candidate in names)),
         search=effort,
         tasks={task: _Assessor(pool, task, choice, claims).summary(names) for task, choice in choices.items()},
     )
 
 
-def _notes(pool: Pool) -> list[str]:
+def _notes(pool: Pool, has_refits: bool) -> list[str]:
     """Return what a reader of the scores must know about how they came about."""
     description, procedure = pool.description, pool.procedure
     notes = []
     if description.demo:
         notes.append("DEMO: the data is generated phantoms, and these scores prove no accuracy.")
     notes.append("Tuning scores are optimistic: the same exams chose the epochs, the trials and the ensemble.")
+    if has_refits:
+        notes.append(
+            "The export holds refits, which trained on the tuning exams too. In the regression, the thresholds, "
+            "`tuning` and `corrected`, the trials that they repeat stand in for them. `test` scores the export itself."
+        )
+    elif pool.refits:
+        notes.append(
+            "No refit is exported, so the model has not trained on the tuning exams. Each was cut short, learnt less "
+            "than the trial that it repeats, or repeats one that is no longer among the best."
+        )
     if any(run.description.retrained for run in pool.runs):
         notes.append(
             "Retrained: `corrected` does not cover the search that chose these settings. If it saw these exams, "
@@ -141,19 +153,21 @@ class _Assessor:
             plane=self._plane(member),
             weight=self.ensemble.weight(member),
             weights_id=str(member.record.weights_id),
+            stand_in=member.record.stand_in,
         )
 
     def _winner(self, winner: Candidate) -> Winner:
         record, model = winner.record, self.ensemble.alone(winner)
         others = [candidate for candidate in self.pool.cells[record.cell] if candidate is not winner]
         rivals = [self._rival(winner, other) for other in others if other.record.status == "finished"]
+        own_members = [member for member in self.ensemble.members if member.record.cell == record.cell]
         return Winner(
             trial=record.key,
             settings=record.varied(self.pool.varied),
             choices=record.label(self.pool.varied),
             status=record.status,
             best_epoch=record.best().epoch,
-            weight=self.ensemble.weight(winner),
+            weight=sum(self.ensemble.weight(member) for member in own_members),
             threshold=model.threshold,
             slices=self.ensemble.slice_scores(winner),
             rivals=rivals,
@@ -182,8 +196,11 @@ class _Assessor:
         if len(self.ensemble.members) > 1:
             sign = direction(self.objective)
             best = max(self.choice.winners, key=lambda w: sign * getattr(planes[self._plane(w)].tuning, self.objective))
-            simpler["best_plane"] = f"its best plane ({self._plane(best)})", self.ensemble.alone(best)
-            simpler |= self.ensemble.simpler_joins()
+            has_planes = len(self.choice.winners) > 1
+            name = f"its best plane ({self._plane(best)})" if has_planes else "its winner alone"
+            simpler["best_plane"] = name, self.ensemble.alone(best)
+            if has_planes:
+                simpler |= self.ensemble.simpler_joins()
         return {
             key: Comparison(
                 against=name,

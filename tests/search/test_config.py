@@ -1,6 +1,5 @@
 import re
 from dataclasses import replace
-from unittest import mock
 
 import pytest
 
@@ -140,24 +139,12 @@ def test_gpus_are_shared_by_what_a_trial_needs_and_a_head_without_one_runs_none(
 
 def test_trials_that_share_a_card_are_not_each_credited_with_all_of_it(phantoms):
     plan = plan_for(phantoms, "tasks=[acl]", "scheduler=none")
-    paces = {work.timed_settings: Pace(3e-3, 1e-3, gpu_share=0.1) for work in plan.workloads}
+    paces = {work.timed_settings: Pace(3e-3, 1e-3, 1e-3, gpu_share=0.1) for work in plan.workloads}
     one_card, its_quarters, four_cards = (
         Clock(plan, paces, share.slots, share.sharers).search()
         for share in (Share(1, 1, 1), Share(1, 0.25, 4), Share(1, 1, 4))
     )
     assert its_quarters == pytest.approx(one_card) == 4 * four_cards
-
-
-@pytest.mark.parametrize(
-    ("planes", "epochs_in_budget", "fitted"),
-    [("axial", 100, 20), ("axial", 31, 15), ("axial", 14, 10), ("axial", 9, 7), ("axial", 2, 4),
-     ("axial,coronal,sagittal", 18, 7)],
-)  # fmt: skip
-def test_a_tight_budget_goes_to_the_default_config_before_any_search(phantoms, planes, epochs_in_budget, fitted):
-    plan = plan_for(phantoms, "tasks=[acl]", f"planes=[{planes}]", "trial.epochs=20", "budget=1h")
-    clock = Clock(plan, {}, slots=2)
-    with mock.patch.object(Clock, "epoch", return_value=3600 / epochs_in_budget):
-        assert set(clock.fitted_epochs().values()) == {fitted}
 
 
 def test_folds_that_wait_in_host_memory_limit_the_trials_on_a_gpu():

@@ -122,7 +122,7 @@ PACKED = """
 import os, sys, torch
 from kneetune.search.execution.cluster.embedded import ENVIRONMENT
 os.environ.update(ENVIRONMENT)
-from kneetune.search import driver
+from kneetune.search import sizing
 from kneetune.cli.main import main
 from kneetune.search.execution.resources import Machine
 from kneetune.search.execution.tune import experiment
@@ -146,7 +146,7 @@ class Hungry(experiment.Worker):
 
 LOG = sys.argv[1]
 experiment.Worker = Hungry
-driver.pace = lambda work, gpu: Pace(1, 1, gpu_share=0.22)
+sizing.pace = lambda work, gpu, rough: Pace(1, 1, 1, gpu_share=0.22)
 Machine.this = classmethod(lambda cls: cls(cpus=4, gpus=1, memory=2**35))
 raise SystemExit(main(["search", *sys.argv[2:]]))
 """
@@ -220,7 +220,7 @@ os.environ.update(ENVIRONMENT)
 from kneetune.cli.main import main
 from kneetune.search.execution.resources import Machine
 from kneetune.search.execution.tune import experiment
-from kneetune.search.planning.cost import Disk
+from kneetune.search.planning.disk import Disk
 
 def note(*words):
     with open({str(tmp_path / "legs")!r}, "a") as file:

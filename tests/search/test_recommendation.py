@@ -75,10 +75,10 @@ def test_reruns_repeat_the_leaders_and_the_default_if_they_fit_and_a_restart_add
             (record.settings.augment_p, record.settings.rerun, record.status) for record in records if record.is_rerun
         )
 
-    assert Reruns(2, must_fit=True).propose(list(slow_starters(tmp_path).play().records.values()), seconds_left=5) == []
-    found = reruns(reruns=Reruns(2, must_fit=False).propose)
+    assert Reruns(2, must_fit=True).propose(list(slow_starters(tmp_path).play().records.values()), room=5) == []
+    found = reruns(repetitions=[Reruns(2, must_fit=False).propose])
     assert len(found) == 6 and found[:2] == [(0, 1, "finished"), (0, 2, "finished")]
-    assert reruns(reruns=Reruns(2, must_fit=False).propose) == found
+    assert reruns(repetitions=[Reruns(2, must_fit=False).propose]) == found
 
 
 def test_an_unknown_verdict_comes_with_the_keys_that_settle_it(phantoms, tmp_path, capsys):

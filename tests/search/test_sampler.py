@@ -75,7 +75,7 @@ def test_no_recipe_is_tried_twice_and_a_small_space_runs_out(tmp_path):
 
 
 def test_trials_that_would_not_fit_the_budget_are_not_proposed(tmp_path):
-    made_up = sampled(tmp_path, limit=10, fits=lambda record, others, left: record.settings.optimizer != "sgd")
+    made_up = sampled(tmp_path, limit=10, fits=lambda record, room: record.settings.optimizer != "sgd")
     assert [record.settings.optimizer for record in made_up.play().records.values()] == ["adam"] * 10
 
 

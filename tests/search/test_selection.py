@@ -234,6 +234,7 @@ def test_a_corrected_score_that_is_perfect_in_nearly_every_resample_has_a_narrow
     labels = np.arange(80) % 2.0
     curve = np.repeat(0.1 + 0.8 * labels[None, :, None], 2, axis=0)
     curve[1, :20] = 1 - curve[1, :20]
-    ranking = Ranking([curve], np.zeros((1, 1000), int), epochs=np.eye(1, 1000, dtype=int))  # one draw picks badly
+    first = np.zeros((1, 1000), int)
+    ranking = Ranking([curve], first, epochs=np.eye(1, 1000, dtype=int), behind=first)  # one draw picks badly
     scores = corrected_scores([ranking], Bootstrap.of(BINARY, labels, np.arange(80)), "auc")
     assert 0.9 < scores.intervals["auc"][0] < scores.auc < 1

@@ -180,8 +180,8 @@ def test_a_budget_fits_the_epochs_once(phantoms, tmp_path, monkeypatch):
     arguments = [f"space={tmp_path / 'mine.yaml'}", "tasks=[acl]", "planes=[axial]"]
     for budget in ("0.1s", "100h"):
         search_without_ray(phantoms, tmp_path / "run", *arguments, f"budget={budget}")
-        assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["fitted_epochs"] == {"acl-axial": 4}
+        assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["fitted"] == {"acl-axial": {"epochs": 1}}
     trials = trials_of(tmp_path / "run")
     assert sorted(trials["rerun"]) == [0, 0, 1, 1, 2, 2]  # the second budget has room to train both again
-    assert trials["epochs_run"].max() == 4
+    assert trials["epochs_run"].max() == 1
     assert math.isfinite(summary_of(tmp_path / "run")["tasks"]["acl"]["test"]["auc"])

@@ -139,7 +139,7 @@ def store_weights(name: str, image_size: int, channels: int, file: Path | None) 
 
     check_name(name)
     source = file_digest(file) if file else None
-    entry = f"weights/{digest(name, image_size, channels, source, timm.__version__)}.safetensors"
+    entry = f"weights/{digest(name, _fixed_size(name, image_size), channels, source, timm.__version__)}.safetensors"
     cached(entry, build)
     return entry
 
@@ -152,9 +152,11 @@ def load_weights(backbone: Backbone, entry: str) -> None:
 def _pretrained_weights(name: str, image_size: int, channels: int, file: Path | None) -> dict[str, torch.Tensor]:
     for library in ("huggingface_hub", "timm"):
         logging.getLogger(library).setLevel(logging.ERROR)
-    # With the classifier gone, timm passes over missing tensors in silence. They stay random, so two loads differ.
     first = Backbone(name, image_size, channels, pretrained=file or True).state_dict()
-    second = Backbone(name, image_size, channels, pretrained=file or True).state_dict()
+    if file is None:
+        return first
+    # With the classifier gone, timm passes over missing tensors in silence. They stay random, so two loads differ.
+    second = Backbone(name, image_size, channels, pretrained=file).state_dict()
     missing = [key for key in first if not torch.equal(first[key], second[key])]
     if missing:
         raise KeyError(f"{len(missing)} tensors are missing, such as {missing[0].removeprefix('net.')}")

@@ -15,7 +15,7 @@ from kneetune.data.phantoms import demo_folder
 from kneetune.data.soft import is_soft
 from kneetune.data.splits import TEST, TRAIN, SplitRule
 from kneetune.data.targets import Target
-from kneetune.errors import UserError, raise_if_any
+from kneetune.errors import OnlyMasks, UserError, raise_if_any
 from kneetune.files import digest
 from kneetune.kinds.classification import Classification
 from kneetune.kinds.classification.model import PLANES_COLUMN
@@ -150,8 +150,8 @@ def _every_cell(config: Config, exams: Exams) -> list[Cell]:
     tasks = exams.chosen_tasks(config.tasks)
     if not tasks:
         problem = f"{exams.path}: has no labels to train a classifier on"
-        if any(exam.mask for exam in exams.rows):
-            problem += "; space=segmentation trains on its masks"
+        if any(exam.mask for exam in exams.rows) and not exams.problems:
+            raise OnlyMasks(f"{problem}; space=joint and space=segmentation train on its masks")
         raise_if_any([*exams.problems, problem])
     groups = [parts(task, exams.tasks) for task in sorted(tasks)]
     if config.multitask and max(map(len, groups)) == 1:  # groups that are typed as a+b stay as they are

@@ -1,7 +1,8 @@
 """The tuning score, corrected for having been chosen as the best of many (Tsamardinos et al. 2018).
 
-Each resample of the tuning patients repeats the whole choice (the epoch, the trial, the combination, the
-regression and the threshold) and scores the outcome on the patients that it left out.
+Each resample of the tuning patients repeats the whole choice (the epoch, the trials that are averaged, the
+combination, the regression and the threshold) and scores the outcome on the patients that it left out. Refits have no
+part in it, since the exams that a resample leaves out have helped to choose which there are.
 """
 
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from kneetune.kinds import direction
 from kneetune.kinds.classification.bootstrap import Bootstrap
 from kneetune.kinds.classification.combinations import best_combination
 from kneetune.kinds.scores import Scores
+from kneetune.search.selection.regression import Scale, averaged, scale_of
 
 FEWEST_USABLE = 0.1  # the share of the resamples that must be scorable, among the drawn and among the left out
 VALUES_AT_ONCE = 500_000  # exams × outputs × planes × draws: it bounds the memory, and keeps to the processor's cache
@@ -34,18 +36,24 @@ class Ranking:
     curves: Sequence[np.ndarray]  # a trial each: (epochs, exams, outputs)
     order: np.ndarray  # (trials, draws), best first
     epochs: np.ndarray  # (trials, draws): the index of each trial's best epoch
+    behind: np.ndarray  # (ranks, draws): by how much each rank's score is worse than the first's
+    margin: float | None = None  # if given, the ranks that are no further behind are averaged into one
 
     def narrowed(self, count: int, rows: np.ndarray, outputs: slice) -> "Ranking":
         """Return so many leaders of each draw, with only these exams and outputs."""
-        return replace(self, curves=[curve[..., outputs][:, rows] for curve in self.curves], order=self.order[:count])
+        curves = [curve[..., outputs][:, rows] for curve in self.curves]
+        return replace(self, curves=curves, order=self.order[:count], behind=self.behind[:count])
 
-    def outputs(self, draws: np.ndarray) -> np.ndarray:
+    def outputs(self, draws: np.ndarray, scale: Scale) -> np.ndarray:
         """Return the ranked trials' outputs at their best epochs, as (ranks, exams, draws, outputs)."""
         by_rank = []
         for trials in self.order:
             columns = [self.curves[trials[draw]][self.epochs[trials[draw], draw]] for draw in draws]
             by_rank.append(np.stack(columns, axis=1))
-        return np.array(by_rank)
+        if self.margin is None or len(by_rank) == 1:
+            return np.array(by_rank)
+        is_close = self.behind[:, None, draws, None] <= self.margin
+        return averaged(np.array(by_rank), scale, is_close)[None]
 
 
 def rank(curves: Sequence[np.ndarray], judges: Sequence[Judge], objective: str) -> Ranking:
@@ -61,7 +69,8 @@ def rank(curves: Sequence[np.ndarray], judges: Sequence[Judge], objective: str) 
         best_merits.append(merits.max(axis=0))
         best_epochs.append(merits.argmax(axis=0))
     order = np.argsort(-np.array(best_merits), axis=0, kind="stable")
-    return Ranking(curves, order, np.array(best_epochs))
+    in_order = np.take_along_axis(np.array(best_merits), order, axis=0)
+    return Ranking(curves, order, np.array(best_epochs), behind=(in_order[0] - in_order) / len(judges))
 
 
 def corrected_scores(planes: Sequence[Ranking], tuning: Bootstrap, objective: str) -> Scores | None:
@@ -86,6 +95,7 @@ def corrected_scores(planes: Sequence[Ranking], tuning: Bootstrap, objective: st
 def _left_out_scores(planes: Sequence[Ranking], tuning: Bootstrap, objective: str, draws: np.ndarray) -> np.ndarray:
     """Join the planes in each of these draws, and return (metrics, draws) on the exams that each left out."""
     exams = tuning.in_draws(draws)
-    _, probabilities = best_combination([plane.outputs(draws) for plane in planes], exams, objective)
+    scale = scale_of(tuning.coding.exclusive)
+    _, probabilities = best_combination([plane.outputs(draws, scale) for plane in planes], exams, objective)
     threshold = exams.drawn.threshold(probabilities)
     return np.array([exams.left_out.score(metric, probabilities, threshold) for metric in exams.drawn.metrics])

@@ -52,12 +52,12 @@ def _judge(pool: Pool, trials: Sequence[Candidate], task: str) -> Judge:
 
 
 def _choose(pool: Pool, task: str, rankings: Mapping[Cell, Ranking], combinations: bool) -> Choice:
-    """Take each cell's best trial, or another combination of the leading trials where that is shown to do better."""
+    """Take each cell's best trial with those that match it, or else a combination that is shown to do better."""
     objective, cells = pool.objective(task), list(rankings)
 
     # A network that serves several tasks is exported once, so it cannot differ between them.
     independent = len(cells) > 1 and all(len(cell.tasks) == 1 for cell in cells)
-    searching = combinations and independent and pool.procedure.protocol != "paper"
+    searching = combinations and independent and pool.procedure.protocol != "paper" and pool.most_members == 1
     width = leaders_per_plane(len(cells)) if searching else 1
     leaders = [[candidate for candidate in pool.cells[cell] if candidate.exportable][:width] for cell in cells]
     judge = _judge(pool, [plane[0] for plane in leaders], task)
@@ -73,8 +73,15 @@ def _choose(pool: Pool, task: str, rankings: Mapping[Cell, Ranking], combination
     combined = bool(picks.any())
     winners = [plane[pick] for plane, pick in zip(leaders, picks, strict=True)]
 
-    # The correction makes the same choice again in each resample, among as many leaders as were searched.
-    searched = width if combined else 1
-    redrawn = [rankings[trial.record.cell].narrowed(searched, rows, outputs_of(trial, task)) for trial in winners]
+    # The correction makes the same choice again in each resample, among as many leaders as were searched or averaged.
+    members, redrawn = [], []
+    for winner in winners:
+        own = pool.members_for(winner)
+        members += own
+        ranking, count = rankings[winner.record.cell], width if combined else 1
+        if pool.most_members > 1:
+            ranking = replace(ranking, margin=winner.record.best().score_error)
+            count = pool.most_members - sum(member.stand_in is not None for member in own)
+        redrawn.append(ranking.narrowed(count, rows, outputs_of(winner, task)))
     corrected = corrected_scores(redrawn, tuning, objective)
-    return Choice(LabelEnsemble.fitted(pool, task, winners), winners, corrected, gain, combined)
+    return Choice(LabelEnsemble.fitted(pool, task, members), winners, corrected, gain, combined)

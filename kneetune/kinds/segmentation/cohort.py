@@ -92,6 +92,10 @@ class MaskCohort(Cohort):
         size = settings.image_size or min(max(size, SMALLEST_SIZE), LARGEST_SIZE)
         return settings.model_copy(update={"image_size": size, "field_mm": settings.field_mm or field_mm})
 
+    def exams_scored(self, tuning: int, test: int) -> int:
+        """Count the test exams for the network alone, and both splits again for the fusion of the planes."""
+        return test + (tuning + test if len(self.cells) > 1 else 0)
+
     def target_lines(self) -> list[tuple[str, str]]:
         return [("Labels", ", ".join(self.labels))]
 

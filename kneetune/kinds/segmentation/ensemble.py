@@ -42,11 +42,22 @@ class MaskEnsemble(Ensemble):
 
         return max(cls.options(pool, candidates), key=merit)
 
+    def refitted(self) -> "MaskEnsemble":
+        """Return this ensemble with each member's refit in its place, unless no run has scored those together."""
+        members = []
+        for member in self.members:
+            own = [refit for refit in self.pool.refits_for(member) if refit.stand_in is member]
+            members.append(own[0] if own else member)
+        is_scored = self.pool.split("test").empty or self.pool.saved_rows(members, "test") is not None
+        return MaskEnsemble(self.pool, members) if is_scored else self
+
     def weight(self, member: Candidate) -> float:
         return 1 / len(self.members) if member in self.members else 0.0
 
     def calls(self, split: str) -> np.ndarray:
         """Return its figures on a split, as (exams, metrics, labels)."""
+        if split == "tuning" and any(member.stand_in for member in self.members):
+            return MaskEnsemble(self.pool, [member.stand_in or member for member in self.members]).calls(split)
         if split != "tuning" or len(self.members) > 1:
             return as_figures(self.pool.saved_outputs(self.members, split))
         outputs = self.members[0].best_outputs

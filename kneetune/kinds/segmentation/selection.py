@@ -13,6 +13,7 @@ from kneetune.runs.description import Description
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.record import Record, winners
 from kneetune.search.selection.ensemble import Choice
+from kneetune.search.selection.members import usable_refits, with_stand_ins
 from kneetune.search.selection.pool import Candidate, Pool
 from kneetune.search.selection.selector import Needed, Selector
 from kneetune.trainables.cell import Cell
@@ -27,7 +28,9 @@ class MaskSelector(Selector):
 
     def needed_outputs(self, folder: RunFolder, kept: Sequence[Record]) -> list[Needed]:
         needed = [Needed("test", [record]) for record in kept]
-        needed += [Needed("tuning", [record]) for record in kept if not _has_distances(folder, record)]
+        needed += [
+            Needed("tuning", [record]) for record in kept if record.eligible and not _has_distances(folder, record)
+        ]
         defaults = [record for record in kept if record.default and record.status == "finished"]
         for by_cell in (winners(kept), winners(defaults)):
             for planes in folder.description.data.volumes:
@@ -35,11 +38,20 @@ class MaskSelector(Selector):
                 fused.sort(key=lambda record: record.cell.plane)
                 if len(fused) > 1 and Needed("test", fused) not in needed:
                     needed += [Needed("tuning", fused), Needed("test", fused)]
+                    refitted = [_own_refit(record, kept) or record for record in fused]
+                    if refitted != fused:
+                        needed.append(Needed("test", refitted))
         return needed
 
     def choose(self, pool: Pool, cells: Sequence[Cell], combinations: bool) -> dict[str, Choice]:
         best = [next(candidate for candidate in pool.cells[cell] if candidate.exportable) for cell in cells]
-        return {MASK_TASK: Choice(MaskEnsemble.best(pool, best), best, _corrected(pool, best))}
+        return {MASK_TASK: Choice(MaskEnsemble.best(pool, best).refitted(), best, _corrected(pool, best))}
+
+
+def _own_refit(trial: Record, kept: Sequence[Record]) -> Record | None:
+    """Return the refit that takes a trial's place in the export, if it has one."""
+    pairs = [(refit, stand_in) for refit, stand_in in with_stand_ins(kept) if stand_in is trial]
+    return next(iter(usable_refits(trial, pairs)), None)
 
 
 def _has_distances(folder: RunFolder, record: Record) -> bool:

@@ -42,7 +42,7 @@ class CellClaims:
         if found.doubt not in ("no_noise", "one_finished", "default_lags"):
             return None
         keys = {"reruns": RERUNS}
-        sampled = sum(record.number is not None for record in self.records)
+        sampled = sum(record.number is not None and record.explores for record in self.records)
         if sampled:  # or else a budget would go to new configs again
             keys["trials"] = sampled
         return assignments(keys)
@@ -63,5 +63,6 @@ def _distinct_trainings(pool: Pool) -> list[Record]:
     """Return the records, each training once. Runs that share a recipe and a seed repeat its noise too."""
     distinct: dict[tuple[str, int], Record] = {}
     for run, record in sorted(pool.records, key=lambda pair: (not pair[1].default, -pair[1].scored_epochs)):
-        distinct.setdefault((record.key, run.description.procedure.seed), record)
+        if not record.refit:
+            distinct.setdefault((record.key, run.description.procedure.seed), record)
     return list(distinct.values())

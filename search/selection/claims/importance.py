@@ -27,7 +27,7 @@ class Importances(NamedTuple):
 
 def importances(space: Space, records: Sequence[Record], cells: int = 1) -> Importances | None:
     """Return the importances in one cell, or None if no setting stands out. The chart has so many `cells`."""
-    ended = [record for record in records if record.eligible and not record.live and not record.is_rerun]
+    ended = [record for record in records if record.eligible and not record.live and record.explores]
     located = [(record, space.locate(record.settings)) for record in sorted(ended, key=lambda record: record.key)]
     trials = [(record, choices) for record, choices in located if choices]
     if len(trials) < FEWEST_TRIALS:
