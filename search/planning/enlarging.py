@@ -24,8 +24,7 @@ def enlargements(plan: Plan, leader: Record) -> list[Record]:
 
     records = []
     for name, value in larger.items():
-        is_given = plan.is_typed(cell, name) or any(key.startswith(f"vary.{name}") for key in plan.config.typed_keys)
-        if value > getattr(settings, name) and not is_given:
+        if value > getattr(settings, name) and not plan.is_typed(cell, name):
             changed = settings.model_copy(update={name: value})
             records.append(
                 Record(

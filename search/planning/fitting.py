@@ -17,6 +17,7 @@ Changes = dict[str, Any]  # settings to lay over a recipe
 USEFUL_EPOCHS = 10  # a search among shorter trials loses to one longer training
 SAMPLED_TRIALS = 4  # whole trials' worth of time, which a sampled search without a portfolio needs for its first ones
 SMALLEST_SIZE = 48  # pixels a side: no image is shrunk below this
+STACKED_SLICES = 16  # at most, whatever a concession's own number is: they cost hardly more than one
 WARMUP_SHARE = 0.25  # of the steps, at most, in a trial that is shortened
 # A portfolio is searched only where its default config takes no more than these shares of the time:
 SHARE_OF_WORKERS = 0.2  # of its cell's part of all the workers' time,
@@ -30,6 +31,7 @@ class Concession(NamedTuple):
     slices: int | None = None  # at most
     size: float = 1  # as a share of the image's side
     any_network: bool = False  # whether a weaker recipe of the portfolio may be taken
+    stacked: bool = False  # whether a portfolio reads an exam as one image, with its slices as the channels
 
 
 CONCESSIONS = (
@@ -37,10 +39,11 @@ CONCESSIONS = (
     Concession(USEFUL_EPOCHS, slices=32),
     Concession(5, slices=16),
     Concession(USEFUL_EPOCHS, slices=16, any_network=True),
+    Concession(20, slices=16, any_network=True, stacked=True),
     Concession(4, slices=8, any_network=True),
-    Concession(4, slices=4, any_network=True),
-    Concession(3, slices=4, size=0.75, any_network=True),
-    Concession(3, slices=4, size=0.5, any_network=True),
+    Concession(4, slices=4, any_network=True, stacked=True),
+    Concession(3, slices=4, size=0.75, any_network=True, stacked=True),
+    Concession(3, slices=4, size=0.5, any_network=True, stacked=True),
 )
 
 
@@ -114,15 +117,21 @@ class Fitting:
 
     def _framing(self, cell: Cell, entry: Entry, concession: Concession) -> Changes:
         """Return the slices and the image size of a concession, where they are fewer, and may be changed."""
-        settings, changes = _settings(self._plan, cell, entry), {}
+        settings = _settings(self._plan, cell, entry)
+        changes: Changes = {}
         assert settings.image_size is not None, "the plan fills it in"
         slices = self._plan.cells[cell].shapes.usual_slices(settings)
-        if concession.slices and concession.slices < slices and settings.slice_input != "stacked":
+        is_stacked = settings.slice_input == "stacked"
+        if concession.slices and concession.slices < slices and not is_stacked:
             changes["slices"] = concession.slices
         size = max(SMALLEST_SIZE, 16 * math.ceil(concession.size * settings.image_size / 16))
         if size < settings.image_size:
             changes["image_size"] = size
-        return {name: value for name, value in changes.items() if may_change(self._plan, cell, name)}
+        changes = {name: value for name, value in changes.items() if _may_change(self._plan, cell, name)}
+        may_stack = entry and _may_change(self._plan, cell, "slices") and not self._plan.is_typed(cell, "slice_input")
+        if concession.stacked and may_stack and slices > 1 and not (is_stacked or settings.by_slice):
+            changes |= {"slice_input": "stacked", "slices": min(slices, STACKED_SLICES)}
+        return changes
 
     def _epochs(self, cell: Cell, settings: Settings, seconds: float) -> float:
         return (seconds - self.clock.scoring(cell, settings)) / self.clock.epoch(cell, settings)
@@ -134,15 +143,15 @@ class Fitting:
             for_the_search = self._epochs(cell, settings, self._share(trials))
             affordable = min(affordable, max(for_the_search, USEFUL_EPOCHS))
         epochs = max(1, int(affordable))
-        if epochs >= settings.epochs or not may_change(self._plan, cell, "epochs"):
+        if epochs >= settings.epochs or not _may_change(self._plan, cell, "epochs"):
             return {}
         warmup = int(WARMUP_SHARE * epochs * self._plan.cells[cell].shapes.steps(settings))
-        if warmup < settings.warmup_steps and may_change(self._plan, cell, "warmup_steps"):
+        if warmup < settings.warmup_steps and _may_change(self._plan, cell, "warmup_steps"):
             return {"epochs": epochs, "warmup_steps": warmup}
         return {"epochs": epochs}
 
 
-def may_change(plan: Plan, cell: Cell, setting: str) -> bool:
+def _may_change(plan: Plan, cell: Cell, setting: str) -> bool:
     """Tell whether a setting is kneetune's to choose. One that is varied is, only if null is among its values."""
     space = plan.space(cell)
     is_free = setting not in space.names or (bool(plan.sampled) and space.allows(setting, None))

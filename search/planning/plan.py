@@ -179,9 +179,9 @@ class Plan:
         return usable_entries(self.config, self.space(cell), self._given_recipe(cell)) if self.sampled else []
 
     def is_typed(self, cell: Cell, setting: str) -> bool:
-        """Tell whether the user has given a setting its value in this cell."""
-        keys = {f"trial.{setting}", f"per_plane.{cell.plane}.{setting}"}
-        return not keys.isdisjoint(self.config.typed_keys)
+        """Tell whether the user has typed a setting's value in this cell, or the values to search."""
+        keys = (f"trial.{setting}.", f"per_plane.{cell.plane}.{setting}.", f"vary.{setting}.")
+        return any(f"{key}.".startswith(keys) for key in self.config.typed_keys)
 
     def _recipe(self, cell: Cell) -> Settings:
         """Return a cell's default config, with its nulls not yet filled in."""
