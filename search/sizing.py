@@ -19,7 +19,8 @@ from kneetune.trainables.settings import Settings
 
 Fitted = dict[str, dict[str, Any]]  # as `Plan.fitted`
 
-STARTING_SECONDS = 15  # for Ray and its workers
+STARTING_SECONDS = 20  # for Ray and its workers
+CROWDING = 1.15  # trials that share a CPU's caches and memory take this much longer than the one that was timed alone
 CLOSING_SECONDS = 5  # for selection, the export and the report
 FEWER_FOLDS = 3  # where five would leave too little time for each
 ROUNDS = 3  # of fitting a plan, and then timing the networks that it has chosen
@@ -142,9 +143,10 @@ class _Sizer:
     def _clock(self, plan: Plan, trials: int) -> Clock:
         """On a CPU, a pace that was timed on other threads is taken to go with their number."""
         share = self._share(plan, trials)
-        paces = {
-            key: found.times(threads / share.cpus if threads else 1) for key, (found, threads) in self.paces.items()
-        }
+        crowding = CROWDING if share.slots > 1 else 1
+        paces = {}
+        for key, (found, threads) in self.paces.items():
+            paces[key] = found.times(crowding * threads / share.cpus) if threads else found
         return Clock(plan, paces, share.slots, share.sharers)
 
     def _sized(self, plan: Plan, trials: int) -> Sized:

@@ -149,8 +149,10 @@ class Plan:
         """Return the trial that a point of this cell's space comes to. A joined network belongs to a wider cell."""
         recipe = self._recipe(cell)
         values = changed_recipe(recipe, point.values, self.config.trial if cell in self.recipes else recipe)
+        # Where a setting has been fitted, null stands for that value.
         fitted = self.fitted.get(cell.name, {})
-        values |= {name: value for name, value in fitted.items() if values[name] is None}  # null now means that value
+        values |= {name: value for name, value in fitted.items() if values[name] is None}
+        choices = {path: fitted.get(path) if value is None else value for path, value in point.choices.items()}
         if recipe.applies("pretrained"):
             given = self.config.weights.get(model_of(values["backbone"]), values["pretrained"])
             values["pretrained"] = self.weight_files.name(given) if isinstance(given, str) else given
@@ -159,7 +161,7 @@ class Plan:
         settings = self._shapes(cell).fill_in(Settings(**values))
         _check_stacking(settings)
         key = trial_key(cell, settings)
-        return Record(key=key, cell=cell, settings=settings, objective=self.objective(cell), choices=point.choices)
+        return Record(key=key, cell=cell, settings=settings, objective=self.objective(cell), choices=choices)
 
     def objective(self, cell: Cell) -> Metric:
         """Return the metric that ranks a cell's trials."""

@@ -17,6 +17,7 @@ from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Machine
 from kneetune.search.planning.resume import plan_run
 from kneetune.search.scheduling.spending import PATIENCE
+from kneetune.search.sizing import CROWDING
 from kneetune.trainables.models import backbones
 from kneetune.trainables.probe import Pace
 from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult
@@ -56,7 +57,7 @@ class Simulated(Workers):
 
     def map(self, function, jobs, share):
         for work, *_ in jobs:
-            train = SECONDS_AN_IMAGE[work.settings.backbone] * (work.image_size / 96) ** 2 / share.cpus
+            train = SECONDS_AN_IMAGE[work.settings.backbone] * (work.image_size / 96) ** 2 / share.cpus / CROWDING
             yield Pace(train, train / 3, train / 3)
 
     def train(self, dispatcher, share, refresh):
