@@ -51,13 +51,14 @@ acceptance: $(READY)
 		&& $(BIN)/python -m benchmarks.replay $(LATE_BLOOMERS) || failed=1; \
 	exit $$failed
 
-# kneetune against the baselines, in under an hour. It needs KNEETUNE_TEST_DATA, and installs nnU-Net.
+# kneetune against the baselines, in over three hours. It needs KNEETUNE_TEST_DATA, and installs nnU-Net.
 bench: $(READY)
 	$(BIN)/python -m benchmarks.search knee
 	$(BIN)/python -m benchmarks.epoch knee
 	$(BIN)/python -m benchmarks.epoch mrnet
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.unet
+	$(BIN)/python -m benchmarks.quality
 
 bench-all: bench
 	$(BIN)/python -m benchmarks.search adrenal

@@ -3,7 +3,7 @@
 python -m benchmarks.quality [SIDE[:MINUTES[:SEED]] ...]
 
 The sides are knee, grades, stock (baseline C on the knees), adrenal, plain (its plain ensemble) and hippocampus.
-Minutes are those of 2 cores with bf16, and are doubled on a CPU without it. With no side, all run, for about three
+Minutes are those of 2 cores with bf16, and are doubled on a CPU without it. With no side, all run, for over two
 hours with bf16. Results are kept, so the table, the checks and quality.html include those of earlier calls.
 """
 

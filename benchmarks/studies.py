@@ -68,13 +68,10 @@ def adrenal():
     yield f"at most half of the grid's epochs: {share:.0%}", share <= 0.5
 
 
-def joint():
-    test = search("joint", "knee_xray", "space=joint budget=20m")[0]["tasks"]["oa"]["test"]
-    yield f"test AUC at least 0.89 on {test['exams']} exams: {test['auc']:.3f}", test["auc"] >= 0.89
-
-
 def recovery():
     space = yaml.safe_load(built_in_spaces()["joint"].read_text())
+    space |= {"portfolio": None, "members": 1, "refits": 0}
+    space["vary"]["backbone"] = ["resnet18.tv_in1k", "resnet34.tv_in1k", "efficientnet_b0.ra_in1k"]
     space["trial"] |= {"optimizer": "sgd", "lr": 1e-5, "depth": "B4-B5"}
     OUT.mkdir(parents=True, exist_ok=True)
     (OUT / "bad_default.yaml").write_text(yaml.safe_dump(space, sort_keys=False))
@@ -147,7 +144,7 @@ def alike():
 
 
 def main():
-    every = (demos, demo_effect, adrenal, joint, recovery, depth, hippocampus, grades, curve, alike)
+    every = (demos, demo_effect, adrenal, recovery, depth, hippocampus, grades, curve, alike)
     studies = {study.__name__: study for study in every}
     checks = [check for name in sys.argv[1:] or studies for check in studies[name]()]
     for check, passed in checks:

@@ -11,7 +11,7 @@ from kneetune.errors import UserError
 from kneetune.events import emit
 from kneetune.export.read import Export
 from kneetune.export.write import copy_segmenter
-from kneetune.report.console import counted, say
+from kneetune.report.console import counted, duration, say
 from kneetune.report.plan import show_plan
 from kneetune.report.progress import Progress
 from kneetune.report.results import show_failures, show_results
@@ -25,6 +25,7 @@ from kneetune.runs.mirroring import gather_weights, prepare_trials, push_outputs
 from kneetune.runs.storage import Storage
 from kneetune.runs.tables import write_splits_table
 from kneetune.search.conclude import conclude
+from kneetune.search.config.parse import assignments
 from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Share
 from kneetune.search.planning.course import plan_course
@@ -34,8 +35,9 @@ from kneetune.search.planning.inputs import Inputs
 from kneetune.search.planning.plan import Plan
 from kneetune.search.scheduling.dispatcher import Dispatcher
 from kneetune.search.scoring import save_outputs
-from kneetune.search.sizing import CLOSING_SECONDS, Fitted, size_up
+from kneetune.search.sizing import CLOSING_SECONDS, size_up
 
+OUTGROWN = 2  # times the budget that a run's trials were cut down to
 GRACE = 0.04  # of the budget: a plan aims at its end, and an epoch may end this much later rather than be left out
 
 
@@ -47,12 +49,16 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
     description = describe(plan)
     folder = _open(config.out or default_folder(description), description, workers.storage)
 
-    sized = size_up(plan, workers, started + budget, _fitted_earlier(folder))
+    earlier = _earlier_start(folder)
+    if earlier and config.fit_budget:
+        _refuse_if_outgrown(folder, earlier, budget)
+    sized = size_up(plan, workers, started + budget, earlier.fitted if earlier else None)
     if sized.plan.cohort is not plan.cohort:  # it has fewer folds, and so is another run
         description = describe(replace(sized.plan, config=config, fitted={}))
         folder = _open(config.out or default_folder(description), description, workers.storage)
     plan, share, clock = sized.plan, sized.share, sized.clock
-    description = description.model_copy(update={"fitted": plan.fitted})
+    cramped_by = budget if sized.is_cramped else earlier and earlier.cramped_by
+    description = description.model_copy(update={"fitted": plan.fitted, "cramped_by": cramped_by})
     disk = Disk.of(plan, share.slots)
     open_cells = disk.open_cells(min(_room_for_checkpoints(folder), config.resources.max_disk or math.inf))
     show_plan(plan, share, clock, folder.path, disk.peak(open_cells or None))
@@ -102,12 +108,21 @@ def _open(path: str, description: Description, storage: Storage | None) -> RunFo
     return folder
 
 
-def _fitted_earlier(folder: RunFolder) -> Fitted | None:
-    """Return what the run's first start has fitted, so that a larger budget adds to the same trials."""
+def _earlier_start(folder: RunFolder) -> Description | None:
+    """Return the run as it was last started, if it has trained. What was fitted to its first budget stays."""
     if folder.has_trained():
-        return folder.description.fitted
-    mirrored = folder.mirror.description() if folder.mirror else None
-    return mirrored.fitted if mirrored else None
+        return folder.description
+    return folder.mirror.description() if folder.mirror else None
+
+
+def _refuse_if_outgrown(folder: RunFolder, earlier: Description, budget: float) -> None:
+    """Do not spend a night on trials that were cut down to a first try of some minutes."""
+    if earlier.cramped_by and budget > OUTGROWN * earlier.cramped_by:
+        raise UserError(
+            f"out: the trials in {folder.path} were cut down to a budget of {duration(earlier.cramped_by)} "
+            f"({assignments(next(iter(earlier.fitted.values())))}). Give another out= to use the time that there is "
+            "now, or fit_budget=false to go on with those."
+        )
 
 
 def _room_for_checkpoints(folder: RunFolder) -> float:

@@ -10,7 +10,7 @@ from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Share, share_out
 from kneetune.search.planning.cohort import load_cohort
 from kneetune.search.planning.cost import Clock, timed_workloads
-from kneetune.search.planning.fitting import Fitting, has_room_to_search, unhurried
+from kneetune.search.planning.fitting import USEFUL_EPOCHS, Fitting, has_room_to_search, unhurried
 from kneetune.search.planning.inputs import Inputs
 from kneetune.search.planning.plan import Plan
 from kneetune.search.planning.portfolio import model_of, without_backbones
@@ -31,6 +31,7 @@ class Sized:
     plan: Plan
     share: Share
     clock: Clock | None  # None where nothing depends on the time
+    is_cramped: bool = False  # whether this start has fitted trials that are too small or short to be worth extending
 
 
 def size_up(plan: Plan, workers: Workers, deadline: float, settled: Fitted | None) -> Sized:
@@ -59,21 +60,22 @@ class _Sizer:
         self.workers = workers
         self.deadline = deadline
         self.paces: dict[Settings, tuple[Pace, int]] = {}  # each with the threads that it was timed on
-        self.exact: set[tuple[Settings, int]] = set()  # those that are not rough
+        self.exact: set[tuple[Settings, int, int]] = set()  # the threads, or a GPU's batch, of those that are not rough
 
     def size(self, plan: Plan, settled: Fitted | None) -> Sized:
         """Plan for a search on all the workers. If there is no time for one, give a few trainings all of them."""
         config = plan.config
+        unfitted = replace(plan, fitted=unhurried(plan) if settled is None else settled)
         if not (config.budget or config.dry_run or self._packs_gpus(plan)):
-            whole = replace(plan, fitted=unhurried(plan) if settled is None else settled, scope="space")
+            whole = replace(unfitted, scope="space")
             return Sized(whole, self._share(whole, whole.count), None)
 
-        self._time(plan, timed_workloads(plan), plan.count, rough=bool(config.budget))
+        self._time(unfitted, unfitted.workloads, plan.count, rough=bool(config.budget))
         fitted, is_reduced = self._fit(plan, settled, plan.count)
         if not is_reduced and has_room_to_search(self._clock(fitted, plan.count), self._seconds):
             whole = replace(fitted, scope="space")
             if plan.has_portfolio and self._packs_gpus(whole):
-                self._time(whole, timed_workloads(whole), whole.count, rough=True)
+                self._time(whole, whole.workloads, whole.count, rough=True)
             return self._sized(whole, whole.count)
 
         trainings = self._few_trainings(plan)
@@ -81,7 +83,8 @@ class _Sizer:
         if is_reduced and config.folds is None and plan.cohort.splits.folds == DEFAULT_FOLDS and not config.base:
             cohort = load_cohort(config.model_copy(update={"folds": FEWER_FOLDS}))
             fitted, _ = self._fit_exactly(replace(plan, cohort=cohort, known_shapes={}), settled, trainings)
-        return self._sized(fitted, trainings)
+        is_short = any(own.get("epochs", USEFUL_EPOCHS) < USEFUL_EPOCHS for own in fitted.fitted.values())
+        return replace(self._sized(fitted, trainings), is_cramped=settled is None and (is_reduced or is_short))
 
     @property
     def _seconds(self) -> float:
@@ -126,19 +129,23 @@ class _Sizer:
     def _time(self, plan: Plan, workloads: list[Workload], trials: int, rough: bool) -> bool:
         """Time those of the workloads that need it, on one of so many workers. Return whether any did."""
         share = self._share(plan, trials)
-        is_exact, threads = not rough or share.gpus > 0, 0 if share.gpus else share.cpus
-        by_settings = {workload.timed_settings: workload for workload in workloads}
-        needed = [key for key in by_settings if (key not in self.paces if rough else (key, threads) not in self.exact)]
-        if needed and not self.paces:
+        on_gpu, threads = share.gpus > 0, 0 if share.gpus else share.cpus
+        needed = {}
+        for work in timed_workloads(workloads):
+            conditions = work.timed_settings, threads, work.most if on_gpu else 0
+            is_known = work.timed_settings in self.paces if rough else conditions in self.exact
+            if not is_known:
+                needed[conditions] = work
+        if not needed:
+            return False
+        if not self.paces:
             say("Timing a few steps of each network.")
-        jobs = [(by_settings[key], share.gpus > 0, rough) for key in needed]
-        for key, found in zip(
-            needed, self.workers.map(pace, jobs, replace(share, slots=1)) if jobs else [], strict=True
-        ):
-            self.paces[key] = found, threads
-            if is_exact:
-                self.exact.add((key, threads))
-        return bool(needed)
+        jobs = [(work, on_gpu, rough) for work in needed.values()]
+        for work, found in zip(needed.values(), self.workers.map(pace, jobs, replace(share, slots=1)), strict=True):
+            self.paces[work.timed_settings] = found, threads
+        if on_gpu or not rough:
+            self.exact.update(needed)
+        return True
 
     def _clock(self, plan: Plan, trials: int) -> Clock:
         """On a CPU, a pace that was timed on other threads is taken to go with their number."""

@@ -65,6 +65,7 @@ class Description(Strict):
     compare: bool = False
     members: int = 1  # the most networks that a cell exports
     fitted: dict[str, dict[str, Any]] = Field({})  # by cell: the settings that the first start fitted to its budget
+    cramped_by: float | None = None  # that budget, in seconds, if it left the trials too small or short to be of use
     procedure: Procedure
     data: Data
     identity: dict[str, Any]  # a start with any other value is another run

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -20,9 +21,9 @@ LOADING_SECONDS = 1.5  # to build a kept network and read its weights
 REMEMBERED = 9  # epochs, whose real times correct the estimates
 
 
-def timed_workloads(plan: Plan) -> list[Workload]:
-    """Return the workloads to time: one for each network and image size, at its largest batch."""
-    largest_last = sorted(plan.workloads, key=lambda workload: workload.most)
+def timed_workloads(workloads: Iterable[Workload]) -> list[Workload]:
+    """Return those of the workloads to time: one for each network and image size, at its largest batch."""
+    largest_last = sorted(workloads, key=lambda workload: workload.most)
     return list({workload.timed_settings: workload for workload in largest_last}.values())
 
 

@@ -19,7 +19,7 @@ from kneetune.trainables.settings import Settings, settings_that_affect
 
 IMAGES_A_STEP = 16  # MRNet's thinnest exams have 17 slices, so there a step is one exam, as in the papers
 WIDE_BATCH = 16  # samples. BatchNorm and Adam both do worse on one or two exams a step
-WIDE_PIXELS = 64 * 256 * 256  # in a batch: two of MRNet's exams
+WIDE_PIXELS = 64 * 256 * 256  # in a batch: about MRNet's thickest exam
 FEWEST_STEPS = 32  # in an epoch
 COUNTED = settings_that_affect(Effect.PIXELS, Effect.LAYOUT)  # no other setting changes an amount
 
@@ -74,7 +74,7 @@ class Shapes:
         """Return the samples a step that a portfolio's rates are meant for, as far as memory and the data allow."""
         assert settings.image_size is not None, "the plan fills it in"
         amounts = self.amounts(settings)
-        by_memory = WIDE_PIXELS // (amounts.usual_images * settings.image_size**2)
+        by_memory = WIDE_PIXELS // (amounts.most_images * settings.image_size**2)
         by_data = int(min(self.training) * amounts.samples_an_exam / FEWEST_STEPS)
         return max(1, IMAGES_A_STEP // amounts.usual_images, min(WIDE_BATCH, by_memory, by_data))
 

@@ -175,13 +175,16 @@ def test_new_configs_are_sampled_round_the_leader_and_a_clear_gain_is_enlarged_a
     assert sum(refit.settings.epochs > 20 for refit in run.refits) == 3
 
 
-def test_a_larger_budget_keeps_what_was_fitted_and_goes_on_to_the_stronger_network(spend):
-    first = spend(60)
-    second = spend(5000)
+def test_a_larger_budget_extends_trials_that_were_cut_down_only_on_request(spend):
+    first = spend(25)
+    assert spend(40).default == first.default
+    with pytest.raises(UserError, match=r"were cut down to a budget of 25 s .*slices=16.* Give another out="):
+        spend(5000)
+    second = spend(5000, "fit_budget=false")
     assert second.default == first.default and first.default.backbone == WEAK
     assert {record.key for record in first.records} < {record.key for record in second.records}
     assert STRONG in {record.settings.backbone for record in second.configs}
-    assert 16 in {record.settings.slices for record in second.records}
+    assert 20 in {record.settings.slices for record in second.records}
 
 
 def test_weights_that_cannot_be_had_drop_their_recipe_unless_the_user_has_asked_for_them(spend, monkeypatch, capsys):
@@ -197,7 +200,7 @@ def test_weights_that_cannot_be_had_drop_their_recipe_unless_the_user_has_asked_
 
 def test_automatic_folds_are_fewer_where_five_would_cost_the_network_and_the_run_resumes(spend):
     assert spend(5000, "folds=null", out="roomy").folds == 5
-    first, again = spend(150, "folds=null"), spend(5000, "folds=null")
+    first, again = spend(150, "folds=null"), spend(200, "folds=null")
     assert first.folds == again.folds == 3 and not again.refits
 
 

@@ -178,8 +178,8 @@ def test_a_budget_fits_the_epochs_once(phantoms, tmp_path, monkeypatch):
     (tmp_path / "mine.yaml").write_text("fit_budget: true\ntrials: 2\nvary: {lr: [0.1, 0.2]}\ntrial: {epochs: 900}")
     monkeypatch.setattr("tests.support.TINY", ["trial.backbone=test_resnet", "trial.pretrained=false", "folds=1"])
     arguments = [f"space={tmp_path / 'mine.yaml'}", "tasks=[acl]", "planes=[axial]"]
-    for budget in ("0.1s", "100h"):
-        search_without_ray(phantoms, tmp_path / "run", *arguments, f"budget={budget}")
+    for keys in (["budget=0.1s"], ["budget=100h", "fit_budget=false"]):
+        search_without_ray(phantoms, tmp_path / "run", *arguments, *keys)
         assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["fitted"] == {"acl-axial": {"epochs": 1}}
     trials = trials_of(tmp_path / "run")
     assert sorted(trials["rerun"]) == [0, 0, 1, 1, 2, 2]  # the second budget has room to train both again
