@@ -57,7 +57,9 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
         description = describe(replace(sized.plan, config=config, fitted={}))
         folder = _open(config.out or default_folder(description), description, workers.storage)
     plan, share, clock = sized.plan, sized.share, sized.clock
-    cramped_by = budget if sized.is_cramped else earlier and earlier.cramped_by
+    cramped_by = budget if sized.is_cramped else None
+    if earlier:
+        cramped_by = earlier.cramped_by
     description = description.model_copy(update={"fitted": plan.fitted, "cramped_by": cramped_by})
     disk = Disk.of(plan, share.slots)
     open_cells = disk.open_cells(min(_room_for_checkpoints(folder), config.resources.max_disk or math.inf))

@@ -31,7 +31,7 @@ class Sized:
     plan: Plan
     share: Share
     clock: Clock | None  # None where nothing depends on the time
-    is_cramped: bool = False  # whether this start has fitted trials that are too small or short to be worth extending
+    is_cramped: bool = False  # whether the budget has left the trials too small or short to be worth extending
 
 
 def size_up(plan: Plan, workers: Workers, deadline: float, settled: Fitted | None) -> Sized:
@@ -65,26 +65,25 @@ class _Sizer:
     def size(self, plan: Plan, settled: Fitted | None) -> Sized:
         """Plan for a search on all the workers. If there is no time for one, give a few trainings all of them."""
         config = plan.config
-        unfitted = replace(plan, fitted=unhurried(plan) if settled is None else settled)
+        largest = replace(plan, fitted=unhurried(plan) if settled is None else settled)
         if not (config.budget or config.dry_run or self._packs_gpus(plan)):
-            whole = replace(unfitted, scope="space")
+            whole = replace(largest, scope="space")
             return Sized(whole, self._share(whole, whole.count), None)
 
-        self._time(unfitted, unfitted.workloads, plan.count, rough=bool(config.budget))
+        self._time(largest, largest.workloads, plan.count, rough=bool(config.budget))
         fitted, is_reduced = self._fit(plan, settled, plan.count)
         if not is_reduced and has_room_to_search(self._clock(fitted, plan.count), self._seconds):
             whole = replace(fitted, scope="space")
             if plan.has_portfolio and self._packs_gpus(whole):
                 self._time(whole, whole.workloads, whole.count, rough=True)
-            return self._sized(whole, whole.count)
+            return self._sized(whole, whole.count, is_reduced=False)
 
         trainings = self._few_trainings(plan)
         fitted, is_reduced = self._fit_exactly(plan, settled, trainings)
         if is_reduced and config.folds is None and plan.cohort.splits.folds == DEFAULT_FOLDS and not config.base:
             cohort = load_cohort(config.model_copy(update={"folds": FEWER_FOLDS}))
             fitted, _ = self._fit_exactly(replace(plan, cohort=cohort, known_shapes={}), settled, trainings)
-        is_short = any(own.get("epochs", USEFUL_EPOCHS) < USEFUL_EPOCHS for own in fitted.fitted.values())
-        return replace(self._sized(fitted, trainings), is_cramped=settled is None and (is_reduced or is_short))
+        return self._sized(fitted, trainings, is_reduced)
 
     @property
     def _seconds(self) -> float:
@@ -156,5 +155,6 @@ class _Sizer:
             paces[key] = found.times(crowding * threads / share.cpus) if threads else found
         return Clock(plan, paces, share.slots, share.sharers)
 
-    def _sized(self, plan: Plan, trials: int) -> Sized:
-        return Sized(plan, self._share(plan, trials), self._clock(plan, trials))
+    def _sized(self, plan: Plan, trials: int, is_reduced: bool) -> Sized:
+        is_short = any(own.get("epochs", USEFUL_EPOCHS) < USEFUL_EPOCHS for own in plan.fitted.values())
+        return Sized(plan, self._share(plan, trials), self._clock(plan, trials), is_cramped=is_reduced or is_short)

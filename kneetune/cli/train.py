@@ -64,7 +64,7 @@ def _config(export: Export, options: Train) -> Config:
     refits = Counter(member.cell for member in export.members.values() if member.provenance.stand_in)
     members = Counter(member.cell for member in export.members.values())
     keys["refits"] = max(refits.values(), default=int(keys["split"].test == 0))
-    keys["members"] = min(max(members.values()), keys["refits"] + 1)
+    keys["members"] = min(max(members.values()), keys["refits"] + 1) * first.procedure.repeats
     if first.procedure.roi.segmenter:
         keys["roi"] = first.procedure.roi.model_copy(update={"segmenter": str(export.folder / REGION)})
 

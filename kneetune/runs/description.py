@@ -63,7 +63,7 @@ class Description(Strict):
     retrained: bool = False  # from an export, whose own search is not part of this run
     varied: list[str]
     compare: bool = False
-    members: int = 1  # the most networks that a cell exports
+    members: int = 1  # the most trials that a cell exports
     fitted: dict[str, dict[str, Any]] = Field({})  # by cell: the settings that the first start fitted to its budget
     cramped_by: float | None = None  # that budget, in seconds, if it left the trials too small or short to be of use
     procedure: Procedure

@@ -166,7 +166,9 @@ class Config(DataKeys):
     portfolio: dict[str, dict[str, Any] | None] | None = Field(
         None, description="portfolio.<name>.<setting>: recipes that a sampled search tries first, the strongest first"
     )
-    members: int = Field(1, ge=1, le=16, description="the most classifiers that a cell exports, to be averaged")
+    members: int = Field(
+        1, ge=1, le=16, description="the most classifiers that a cell averages, counting folds and repeats"
+    )
     refits: int = Field(0, ge=0, le=16, description="trainings of a cell's leaders on the tuning exams too")
     on_masks: str | None = Field(None, description="the space to search instead, if the data has masks and no labels")
     cluster: str | None = Field(None, description="a cluster's YAML, or none; null: the one that `ray up` launched")

@@ -43,8 +43,8 @@ class Disk:
 def _kept_weights(plan: Plan, cell: Cell) -> int:
     """Count the copies of weights that a cell ends with: its leaders', default's, refits' and exported ones."""
     trials = trial_count(plan, cell) + plan.reruns * rerun_configs(plan, cell)
-    kept = trials if plan.config.compare else min(trials, max(KEPT, plan.config.members) + 1)
-    return kept + plan.refits + plan.config.members
+    kept = trials if plan.config.compare else min(trials, max(KEPT, plan.members) + 1)
+    return kept + plan.refits + plan.members
 
 
 def _paused_trials(plan: Plan, cell: Cell, slots: int) -> int:

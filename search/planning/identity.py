@@ -45,7 +45,7 @@ def describe(plan: Plan) -> Description:
         retrained=plan.retraining,
         varied=list(dict.fromkeys(varied)),
         compare=config.compare,
-        members=config.members,
+        members=plan.members,
         procedure=procedure,
         data=data,
         identity=_identity(plan, procedure, data),

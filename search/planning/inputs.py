@@ -69,7 +69,7 @@ class Inputs:
             masks=self._masks(cell, framing),
             rungs=self.plan.cells[cell].ladder.rungs if cell in self.plan.cells else (),
             refit=refit,
-            measures_error=config.members > 1 or config.refits > 0,
+            measures_error=self.plan.members > 1 or self.plan.refits > 0 or self.plan.has_portfolio,
         )
         for entry in set(spec.entries) - self.entries:
             if self.storage:

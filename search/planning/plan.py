@@ -94,6 +94,11 @@ class Plan:
         return self.config.refits if is_of_use else 0
 
     @property
+    def members(self) -> int:
+        """How many trials a cell may export. Each has a network for every fold of every repeat."""
+        return max(1, self.config.members // (self.cohort.splits.folds * self.config.repeats))
+
+    @property
     def has_portfolio(self) -> bool:
         return any(part.portfolio for part in self.cells.values())
 

@@ -46,7 +46,7 @@ def plan_run(config: Config, storage: Storage | None = None, retraining: Retrain
     except OnlyMasks:
         if config.on_masks is None:
             raise
-        config, _ = load_config([*config.arguments, f"space={config.on_masks}", "on_masks=null"])
+        config, _ = load_config([*config.arguments, f"space={config.on_masks}"])
         cohort = load_cohort(config)
     recipes = retraining.recipes if retraining else None
 

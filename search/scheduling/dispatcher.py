@@ -206,14 +206,23 @@ class Dispatcher:
 
     def _makes_way(self, record: Record) -> bool:
         """Tell whether a running trial should pause for a waiting one, which then starts next."""
-        has_all_trials = not (self.proposers and self.course.explores)
-        is_near_the_end = has_all_trials and sum(map(len, self._ready.values())) <= len(self.unsaved)
-        if self._overdue or not is_near_the_end:
+        if self._overdue:
             return False
-        waiting = [trial for cell in self._open_cells() for trial in self._ready[cell]]
-        waiting = [trial for trial in waiting if self.timetable.has_time_for(trial)]
+        waiting = [trial for trial in self._last_waiting(record) if self.timetable.has_time_for(trial)]
         self._overdue = overdue_trial(record, self._running(), waiting, self.unsaved)
         return self._overdue is not None
+
+    def _last_waiting(self, running: Record) -> list[Record]:
+        """Return the waiting trials once they are no more than the running ones, and none before.
+
+        Under a budget, the default configs take turns among themselves, since they have been fitted to do so.
+        """
+        if running.default and self.course.deadline < math.inf:
+            waiting = [trial for cell in self._open_cells() for trial in self._ready[cell] if trial.default]
+            return waiting if len(waiting) <= len(self.unsaved) else []
+        if (self.proposers and self.course.explores) or sum(map(len, self._ready.values())) > len(self.unsaved):
+            return []
+        return [trial for cell in self._open_cells() for trial in self._ready[cell]]
 
     def _next(self) -> Record | None:
         """Choose the trial whose leg starts next, sampling new trials if none is ready."""

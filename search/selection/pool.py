@@ -95,7 +95,7 @@ class Pool:
 
     @property
     def most_members(self) -> int:
-        """The most networks that a cell may export."""
+        """The most trials that a cell may export."""
         return max(run.description.members for run in self.runs)
 
     def refits_for(self, winner: Candidate) -> list[Candidate]:

@@ -211,6 +211,12 @@ def test_a_grid_keeps_useful_trials_and_is_cut_short_instead(spend):
     assert spend(200, *grid, "protocol=paper", out="paper", having=[]).default.epochs == 20
 
 
+def test_the_default_configs_of_a_grid_take_turns_so_that_all_finish(spend):
+    grid = ["space=augmentation", f"trial.backbone={WEAK}", "trial.pretrained=false", "planes=[axial,coronal,sagittal]"]
+    defaults = [record for record in spend(150, *grid, having=[]).records if record.default]
+    assert len(defaults) == 3 and all(len(record.epochs) >= record.settings.epochs - 1 for record in defaults)
+
+
 def test_a_recipe_of_a_portfolio_must_lie_in_the_space(study):
     with pytest.raises(UserError, match=r"portfolio\.weak\.lr: 2 is not among the values of vary\.lr"):
         load_config([f"space={study / 'space.yaml'}", "portfolio.weak.lr=2"])
