@@ -83,7 +83,8 @@ def check_verdicts(pool, searches):
 
 def study(seed, trials=DEFAULT_SAMPLED):
     """Sample `space=joint` by TPE where only the backbone matters. Return its importances, and those of a shuffle."""
-    space = Space(checked(yaml.safe_load(built_in_spaces()["joint"].read_text())["vary"]))
+    vary = yaml.safe_load(built_in_spaces()["joint"].read_text())["vary"]
+    space = Space(checked(vary | {"backbone": vary["backbone"][: len(BACKBONE_EFFECTS)]}))
     effects = dict(zip(space.tree["backbone"], BACKBONE_EFFECTS, strict=True))
     random = np.random.default_rng(seed)
 

@@ -97,7 +97,7 @@ class Fitting:
         return self.seconds * min(1, self.clock.slots / (trainings * len(self._plan.cells)))
 
     def _fit_in(self, cell: Cell, seconds: float) -> CellFit:
-        """Take the first concession that leaves its epochs, or else whichever leaves the most."""
+        """Take the first concession that leaves its epochs, or else the one whose epoch is shortest."""
         tried = []
         whole = _with_batch(self._plan, cell, _entries(self._plan, cell)[0])
         for concession, changes in self._candidates(cell):
@@ -106,8 +106,8 @@ class Fitting:
             fit = CellFit(changes | self._length(cell, settings, epochs), is_reduced=changes != whole)
             if epochs >= min(concession.epochs, settings.epochs):
                 return fit
-            tried.append((epochs, fit))
-        return max(tried, key=lambda attempt: attempt[0])[1]
+            tried.append((self.clock.epoch(cell, settings), fit))
+        return min(tried, key=lambda attempt: attempt[0])[1]
 
     def _candidates(self, cell: Cell) -> Iterator[tuple[Concession, Changes]]:
         entries = _entries(self._plan, cell)

@@ -222,11 +222,11 @@ def test_a_challenge_is_drafted_from_its_folder_alone(tmp_path, capsys):
 def test_a_challenge_goes_from_check_to_predict_with_a_network_for_each_series(tmp_path, capsys):
     root = write_challenge(tmp_path / "knees", range(112))
     assert check(root, tmp_path / "check") == 0
-    keys = ["space=joint", "trials=1", "trial.epochs=1", "trial.image_size=16"]
+    keys = ["space=joint", "trials=1", "refits=1", "trial.epochs=1", "trial.image_size=16"]
     summary = search_without_ray(tmp_path / "check" / "manifest.csv", tmp_path / "run", *keys)
     findings = [finding.lower() for finding in FINDINGS]
     assert sorted(summary["tasks"]) == sorted(findings)
-    assert summary["search"]["trials"] == {"finished": len(SERIES)}
+    assert summary["search"]["trials"] == {"finished": 2 * len(SERIES)}  # a trial and its refit
     assert capsys.readouterr().out.count("12 tasks") >= len(SERIES)
 
     new = range(200, 207)
