@@ -11,7 +11,7 @@ vary:
   loss: [dice_cross_entropy, cross_entropy]
   boundary: [false, true]
   slice_input: [adjacent, single]
-  augmentation: [mild, geometric, flip]
+  augmentation: [affine, mild, flip]
   augment_p: {low: 0.1, high: 1.0}
 
 trial:  # the recipe that the portfolio's are laid over
@@ -33,7 +33,7 @@ trial:  # the recipe that the portfolio's are laid over
   plateau_patience: 3
   plateau_factor: 0.3
   weight_averaging: 0
-  augmentation: mild
+  augmentation: affine
   augment_p: 0.5
 
 refits: 1

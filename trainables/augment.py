@@ -11,7 +11,7 @@ CROP = 150 / 256  # the share of each side that a crop keeps
 CROPPING = ("full", "reduced")  # the policies whose last stage is a crop
 DEGREES = 25  # the largest rotation of the geometric policy
 SHIFT = 25 / 224  # and its largest shift, as a share of the side
-MILD_DEGREES = 10  # the same for the mild policy, which also zooms
+MILD_DEGREES = 10  # the same for the mild and affine policies, which also zoom
 MILD_SHIFT = 0.06
 MILD_ZOOM = 0.1
 
@@ -86,12 +86,13 @@ def _stages(name: str) -> list[Stage]:
         move = _AffineBySlice(rotate=(-DEGREES, DEGREES), translate_percent=shifts)
         return [[[move], [A.HorizontalFlip(), A.NoOp()]]]
 
-    if name == "mild":
+    if name in ("mild", "affine"):
         shifts = {"x": (-MILD_SHIFT, MILD_SHIFT), "y": (-MILD_SHIFT, MILD_SHIFT)}
         zoom = (1 - MILD_ZOOM, 1 + MILD_ZOOM)
-        move = _AffineBySlice(
-            rotate=(-MILD_DEGREES, MILD_DEGREES), translate_percent=shifts, scale=zoom, keep_ratio=True
-        )
+        turn = (-MILD_DEGREES, MILD_DEGREES)
+        move = _AffineBySlice(rotate=turn, translate_percent=shifts, scale=zoom, keep_ratio=True)
+        if name == "affine":  # a flip would exchange labels such as medial and lateral, or anterior and posterior
+            return [[[move]]]
         return [[[move], [A.HorizontalFlip(), A.NoOp()]]]
 
     contrast = A.RandomBrightnessContrast(brightness_limit=0, contrast_limit=0.2)

@@ -11,7 +11,7 @@ from kneetune.trainables.effects import Effect, Only
 
 Capitals = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 Depth = Literal["B5", "B4-B5", "B3-B5", "B2-B5", "B1-B5"]
-Augmentation = Literal["full", "reduced", "geometric", "mild", "flip"]
+Augmentation = Literal["full", "reduced", "geometric", "mild", "affine", "flip"]
 Activation = Literal["none", "relu", "sigmoid", "softmax", "sigmoid_everywhere", "softmax_everywhere"]
 MaskLoss = Literal["cross_entropy", "dice", "focal", "dice_cross_entropy"]
 
@@ -56,7 +56,8 @@ class Settings(Framing):
         0.0, ge=0, description="score and export a moving average of the weights over this many epochs; 0: off"
     )
     augmentation: Annotated[Augmentation, AnyCase, Effect.BATCHES] = Field(
-        "full", description="the policy: full, reduced, geometric (rotate, shift, flip), mild (less, and zoom) or flip"
+        "full",
+        description="full, reduced, geometric (rotate, shift, flip), mild (less; zoom), affine (no flip) or flip",
     )
     augment_p: Annotated[float, Effect.BATCHES] = Field(
         0.5, ge=0, le=1, description="probability of each augmentation stage"

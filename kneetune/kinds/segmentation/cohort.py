@@ -93,8 +93,11 @@ class MaskCohort(Cohort):
         return settings.model_copy(update={"image_size": size, "field_mm": settings.field_mm or field_mm})
 
     def exams_scored(self, tuning: int, test: int) -> int:
-        """Count the test exams for the network alone, and both splits again for the fusion of the planes."""
-        return test + (tuning + test if len(self.cells) > 1 else 0)
+        """Count both splits for the network alone, and again for the fusion of the planes.
+
+        The tuning exams are needed for their distances, which most epochs go without.
+        """
+        return (tuning + test) * (2 if len(self.cells) > 1 else 1)
 
     def target_lines(self) -> list[tuple[str, str]]:
         return [("Labels", ", ".join(self.labels))]
