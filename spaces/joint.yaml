@@ -3,8 +3,8 @@
 
 portfolio:  # strongest first: the default config is the first that the budget affords
   convnext: {backbone: convnext_tiny.fb_in22k_ft_in1k, optimizer: adamw, lr: 1.5e-4, augmentation: mild}
-  resnet: {backbone: resnet18.tv_in1k, optimizer: adamw, lr: 6.0e-4, augmentation: mild}
   efficientnet: {backbone: efficientnet_b0.ra_in1k, optimizer: adamw, lr: 1.0e-3, augmentation: mild}
+  resnet: {backbone: resnet18.tv_in1k, optimizer: adamw, lr: 6.0e-4, augmentation: mild}
   dinov2: {backbone: vit_small_patch14_dinov2.lvd142m, optimizer: adamw, lr: 2.0e-5, augmentation: mild}
 
 vary:

@@ -112,8 +112,14 @@ class Fitting:
     def _candidates(self, cell: Cell) -> Iterator[tuple[Concession, Changes]]:
         entries = _entries(self._plan, cell)
         for concession in CONCESSIONS:
-            for entry in entries if concession.any_network else entries[:1]:
-                yield concession, _with_batch(self._plan, cell, entry | self._framing(cell, entry, concession))
+            allowed = entries if concession.any_network else entries[:1]
+            candidates = [entry | self._framing(cell, entry, concession) for entry in allowed]
+            if candidates[0].get("slice_input") == "stacked":
+                # The space's own network reads them, if it may. Its first layer is wide enough for so many channels.
+                own = self._plan.config.trial.backbone
+                candidates = [changes for changes in candidates if changes.get("backbone") == own] or candidates
+            for changes in candidates:
+                yield concession, _with_batch(self._plan, cell, changes)
 
     def _framing(self, cell: Cell, entry: Entry, concession: Concession) -> Changes:
         """Return the slices and the image size of a concession, where they are fewer, and may be changed."""

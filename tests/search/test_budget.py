@@ -133,11 +133,11 @@ def spend(study, tmp_path, monkeypatch):
 def test_a_smaller_budget_gives_up_epochs_first_and_the_image_last(spend):
     found = [spend(seconds, out=str(seconds)).default for seconds in (700, 400, 150, 60, 20)]
     assert [(s.backbone, s.slices, s.image_size) for s in found] == [
-        (STRONG, None, 96), (STRONG, None, 96), (STRONG, 16, 96), (STRONG, 16, 96), (WEAK, 16, 48),
+        (STRONG, None, 96), (STRONG, None, 96), (STRONG, 16, 96), (WEAK, 16, 96), (WEAK, 16, 48),
     ]  # fmt: skip
     assert 20 == found[0].epochs > found[1].epochs > found[2].epochs
     assert [settings.slice_input for settings in found] == ["single"] * 3 + ["stacked"] * 2
-    assert [settings.lr for settings in found] == [1e-4] * 4 + [1e-2]
+    assert [settings.lr for settings in found] == [1e-4] * 3 + [1e-2] * 2
 
 
 def test_what_the_user_has_typed_is_not_fitted(spend):

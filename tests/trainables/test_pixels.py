@@ -118,6 +118,16 @@ def test_the_geometric_policy_shifts_and_flips_independently():
     np.testing.assert_allclose(outcomes / 400, 0.25, atol=0.07)
 
 
+@pytest.mark.parametrize(("name", "flipped_share"), [("mild", 0.5), ("affine", 0)])
+def test_the_mild_policies_move_an_image_a_little_and_only_one_flips_it(name, flipped_share):
+    spot = np.zeros((1, 100, 100), np.uint8)
+    spot[0, 48:52, 78:82] = 255
+    policy = Policy(1, 100, name)
+    columns = np.array([policy(spot, False, seed)[0].nonzero()[1].mean() for seed in range(200)]) - 49.5
+    assert np.mean(columns < 0) == pytest.approx(flipped_share, abs=0.1)
+    assert 19 < np.abs(columns).min() < 26 and 34 < np.abs(columns).max() < 41
+
+
 @pytest.mark.parametrize("augmentation", ["full", "geometric"])
 def test_batches_that_threads_prepare_ahead_are_the_same(augmentation):
     rows, settings = np.arange(300), Settings(augmentation=augmentation, augment_p=0.7, image_size=32, batch_size=4)

@@ -92,7 +92,7 @@ def test_boundary_weights_follow_their_formula_and_the_augmentation():
     np.testing.assert_allclose(
         boundary_weights(torch.from_numpy(coded))[0, 5], 1 + 4 * np.exp(-(distance**2) / 8), 1e-5
     )
-    for name, seed in itertools.product(("flip", "geometric"), range(5)):
+    for name, seed in itertools.product(("flip", "geometric", "affine"), range(5)):
         image, moved = Policy(1, 32, name).with_mask(classes * 255, coded[0], False, seed)
         assert np.mean((image[0] > 127) == (moved % 2**LABEL_BITS > 0)) > 0.97
         assert set(np.unique(moved)) <= {0, *np.unique(coded)}
