@@ -1,6 +1,7 @@
 """A budget is spent by the real planner and dispatcher, on workers whose time and scores are made up."""
 
 import heapq
+import shutil
 import time
 from types import SimpleNamespace
 
@@ -215,6 +216,17 @@ def test_the_default_configs_of_a_grid_take_turns_so_that_all_finish(spend):
     grid = ["space=augmentation", f"trial.backbone={WEAK}", "trial.pretrained=false", "planes=[axial,coronal,sagittal]"]
     defaults = [record for record in spend(150, *grid, having=[]).records if record.default]
     assert len(defaults) == 3 and all(len(record.epochs) >= record.settings.epochs - 1 for record in defaults)
+
+
+def test_other_test_exams_change_nothing_in_how_a_budget_is_spent(spend, study, tmp_path):
+    data = shutil.copytree(study / "data", tmp_path / "data")
+    for file in (data / "valid/axial").glob("*.npy"):
+        np.save(file, np.load(file)[:7, :40, :40])
+    labels = data / "valid-acl.csv"
+    labels.write_text("".join(f"{line[:-1]}{1 - int(line[-1])}\n" for line in labels.read_text().splitlines()))
+    for seconds in (150, 8000):
+        before, after = spend(seconds, out=f"a{seconds}"), spend(seconds, f"data={data}", out=f"b{seconds}")
+        assert [(r.key, len(r.epochs)) for r in before.records] == [(r.key, len(r.epochs)) for r in after.records]
 
 
 def test_a_recipe_of_a_portfolio_must_lie_in_the_space(study):
