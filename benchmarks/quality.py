@@ -61,15 +61,18 @@ def grades(out, minutes, seed):
     return on_other_knees(out, seconds)
 
 
-def stock(out, minutes, seed):
-    """On kneetune's own splits."""
+def knee_arguments(out, minutes, seed):
+    """For a baseline on the knees, which gets kneetune's own splits."""
     data = real_data("knee_xray")
     cohort = load_cohort(load_config([f"data={data}"])[0])
     table = pd.read_csv(data / "exams.csv").set_index("id").loc[cohort.exams.ids]
     table = table.assign(split=cohort.splits.names, coronal=[data.absolute() / name for name in table["coronal"]])
     table.to_csv(out / "exams.csv")
-    arguments = [out / "exams.csv", real_data("knee_grades/holdout.csv"), 60 * minutes * SLOWNESS, seed, out]
-    whole_process([sys.executable, "-m", "benchmarks.baselines.optuna_tune", *map(str, arguments)])
+    return map(str, [out / "exams.csv", real_data("knee_grades/holdout.csv"), 60 * minutes * SLOWNESS, seed, out])
+
+
+def stock(out, minutes, seed):
+    whole_process([sys.executable, "-m", "benchmarks.baselines.optuna_tune", *knee_arguments(out, minutes, seed)])
     points = json.loads((out / "result.json").read_text())["points"]
     return {"seconds": 60 * minutes * SLOWNESS, "score": points[-1]["auc"], "points": points}
 

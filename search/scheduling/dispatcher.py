@@ -109,6 +109,8 @@ class Dispatcher:
             record.status = "finished"
         # No record says "running" on disk: after a crash, that would be untrue.
         self.ledger.add_epochs(record.model_copy(update={"status": "paused"}) if record.live else record, results)
+        if record.live:  # under a tight budget, one leg may be the whole run
+            self._write_views_if_due()
 
     def end_leg(self, key: str, error: str | None = None) -> None:
         """Take a trial back from its worker. With an `error`, the trial has failed."""
