@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install run test test-cluster gpu-check acceptance bench bench-all
+.PHONY: install run test test-cluster gpu-check acceptance bench bench-automl bench-all
 
 install: $(READY)
 
@@ -51,14 +51,20 @@ acceptance: $(READY)
 		&& $(BIN)/python -m benchmarks.replay $(LATE_BLOOMERS) || failed=1; \
 	exit $$failed
 
-# kneetune against the baselines, in over three hours. It needs KNEETUNE_TEST_DATA, and installs nnU-Net.
-bench: $(READY)
+# kneetune against the baselines, in over three hours. It needs KNEETUNE_TEST_DATA, and installs nnU-Net and AutoGluon.
+bench: $(READY) bench-automl
 	$(BIN)/python -m benchmarks.search knee
 	$(BIN)/python -m benchmarks.epoch knee
 	$(BIN)/python -m benchmarks.epoch mrnet
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.unet
 	$(BIN)/python -m benchmarks.quality
+
+# AutoGluon has no build for Python 3.14, and needs other versions of torch and timm.
+AUTOML_PYTHON ?= python3.13
+bench-automl:
+	$(AUTOML_PYTHON) -m venv runs/bench/automl
+	runs/bench/automl/bin/python -m pip install --quiet autogluon.multimodal==1.6.3
 
 bench-all: bench
 	$(BIN)/python -m benchmarks.search adrenal

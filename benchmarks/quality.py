@@ -2,7 +2,8 @@
 
 python -m benchmarks.quality [SIDE[:MINUTES[:SEED]] ...]
 
-The sides are knee, grades, stock (baseline C on the knees), adrenal, plain (its plain ensemble) and hippocampus.
+kneetune's sides are knee, grades, adrenal and hippocampus. The baselines are stock (baseline C) and automl (AutoGluon)
+on the knees, and plain on adrenal.
 Minutes are those of 2 cores with bf16, and are doubled on a CPU without it. With no side, all run, for over two
 hours with bf16. Results are kept, so the table, the checks and quality.html include those of earlier calls.
 """
@@ -11,11 +12,13 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 from statistics import mean
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+from huggingface_hub import hf_hub_download
 
 from benchmarks import jobs
 from benchmarks.jobs import real_data
@@ -25,10 +28,11 @@ from kneetune.search.planning.cohort import load_cohort
 from kneetune.trainables.device import Device
 
 OUT = jobs.OUT / "quality"
+AUTOML = jobs.OUT / "automl" / "bin" / "python"  # of an environment that holds AutoGluon
 SLOWNESS = 2 if str(Device.find()) == "cpu, float32" else 1
 EVERY = """
     knee:2:0 knee:4:0 knee:4:1 knee:20:0 knee:20:1 grades:20:0 stock:20:0 stock:20:1 adrenal:10:0 plain:0:0
-    hippocampus:10:0
+    hippocampus:10:0 automl:4:0
 """.split()  # noqa: SIM905
 ADRENAL_TEST = 320  # exams, cut from the published training set
 SEED_NOISE = 0.01  # of an AUC on the knees: two deviations between seeds
@@ -77,6 +81,15 @@ def stock(out, minutes, seed):
     return {"seconds": 60 * minutes * SLOWNESS, "score": points[-1]["auc"], "points": points}
 
 
+def automl(out, minutes, seed):
+    if not AUTOML.exists():
+        sys.exit(f"{AUTOML} does not exist; `make bench-automl` installs AutoGluon there.")
+    hf_hub_download("timm/convnext_tiny.fb_in22k_ft_in1k", "model.safetensors")
+    script = Path(__file__).parent / "baselines" / "automl.py"
+    whole_process([AUTOML, script, *knee_arguments(out, minutes, seed)], os.environ | {"HF_HUB_OFFLINE": "1"})
+    return json.loads((out / "result.json").read_text())
+
+
 def adrenal_file(out):
     data = dict(np.load(real_data("adrenalmnist3d_64.npz")))
     order = np.random.default_rng(0).permutation(len(data["train_labels"]))
@@ -102,8 +115,12 @@ def hippocampus(out, minutes, seed):
     return {"seconds": seconds, "score": found["test"]["dice"]}
 
 
-SIDES = {side.__name__: side for side in (knee, grades, stock, adrenal, plain, hippocampus)}
-DATA_SETS = {"knees": ("knee", "grades", "stock"), "adrenal": ("adrenal", "plain"), "hippocampus": ("hippocampus",)}
+SIDES = {side.__name__: side for side in (knee, grades, stock, automl, adrenal, plain, hippocampus)}
+DATA_SETS = {
+    "knees": ("knee", "grades", "stock", "automl"),
+    "adrenal": ("adrenal", "plain"),
+    "hippocampus": ("hippocampus",),
+}
 
 
 def run(name):
@@ -139,7 +156,7 @@ def checks(results):
         name = f"knees in {more} minutes, against {less} less the noise"
         yield from at_least(name, score("knee", more), score("knee", less), -SEED_NOISE)
     for result in results:
-        if result["side"] not in ("stock", "plain"):
+        if result["side"] not in ("stock", "automl", "plain"):
             share = result["seconds"] / (60 * result["minutes"] * SLOWNESS)
             yield f"{result['side']}:{result['minutes']}:{result['seed']} took {share:.0%} of its budget", share <= 1.1
 
