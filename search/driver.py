@@ -91,6 +91,8 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
     emit("concluded")
 
     show_results(summary, folder.path, demo_data, config.arguments)
+    if plan.refits and not any(record.refit for record in dispatcher.records.values()):
+        say("No refit was trained, so the model has not learnt from the tuning exams. The same command may add one.")
     unfinished = sum(record.live for records in dispatcher.cells.values() for record in records)
     if unfinished:
         say(f"The budget ended with {counted(unfinished, 'trial')} unfinished. The same command goes on.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import mean
 
 from kneetune.kinds.scores import Scores
+from kneetune.report.console import counted
 from kneetune.search.config.parse import assignments, typed
 from kneetune.search.selection.schema import Comparison, Row, Summary, TaskSummary
 from kneetune.search.selection.uncertainty import Difference
@@ -108,7 +109,7 @@ def with_star_explained(title: str, found: TaskSummary) -> str:
 
 def comparison_lines(task: str, found: TaskSummary) -> list[str]:
     """Return a line for each simpler model that the ensemble was compared with, and for how it is joined."""
-    lines = []
+    lines = _member_lines(found)
     for comparison in found.comparisons.values():
         split, gap = reported_difference(comparison)
         lines.append(f"ensemble against {comparison.against}, on {split}: {_with_tie(gap)}")
@@ -117,6 +118,19 @@ def comparison_lines(task: str, found: TaskSummary) -> list[str]:
         lines.append(f"searching combinations, cross-validated: {_with_tie(found.combination_gain)}; {outcome}")
     lines += found.task_kind.views.joining_lines(found)
     return [f"{task}: {line}" for line in lines]
+
+
+def _member_lines(found: TaskSummary) -> list[str]:
+    """Say what each plane exports, where that is more than its winner."""
+    lines = []
+    for plane in found.planes:
+        own = [member for member in found.members.values() if member.plane == plane]
+        refits = sum(member.stand_in is not None for member in own)
+        if refits or len(own) > 1:
+            counts = {"tuned trial": len(own) - refits, "refit": refits}
+            parts = [counted(count, noun) for noun, count in counts.items() if count]
+            lines.append(f"{plane} exports {' and '.join(parts)}")
+    return lines
 
 
 def _with_tie(gap: Difference) -> str:

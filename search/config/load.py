@@ -10,7 +10,7 @@ from kneetune.kinds import family_trained_by
 from kneetune.search.config.parse import Tree, flatten, merge, nest, parse_overrides, read_yaml, validate
 from kneetune.search.config.schema import Config
 from kneetune.search.config.space import MAX_GRID, SETTINGS, Space, checked
-from kneetune.trainables.settings import Settings
+from kneetune.trainables.settings import NETWORK_SETTINGS, Settings
 
 PAPERS_SPLITS = ["folds", "split"]  # under `paper`, they stand in for those keys where protocol=paper
 # What a run takes from its base, so that its cells and splits are the same.
@@ -66,7 +66,8 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
     tree = merge(tree, typed)
     tree["space"] = file.stem
     tree["vary"] = Space(checked(vary)).without(pinned).tree
-    _refuse_unvaried(_section(typed, "portfolio"), Space(checked(vary)))
+    if "portfolio" in typed:
+        _check_portfolio(tree["portfolio"], Space(checked(vary)))
     if base:  # its recommendations stand in for the space's own recipe, and `planning.base` lays these keys over them
         tree["base_overrides"] = {"trial": typed_trial, "per_plane": _section(typed, "per_plane")}
     tree["typed_defaults"] = sorted(defaults)
@@ -85,10 +86,10 @@ def _asks_for_masks(space: Tree, typed: Tree) -> bool:
     return str(_section(typed, "trial").get("network", own)).lower() != own
 
 
-def _section(tree: Tree, key: str, prefix: str = "") -> Tree:
+def _section(tree: Tree, key: str) -> Tree:
     section = tree.get(key) or {}
     if not isinstance(section, dict):
-        raise UserError(f"{prefix}{key}: should hold settings, as in {prefix}{key}.augment_p, not {section!r}")
+        raise UserError(f"{key}: should hold settings, as in {key}.augment_p, not {section!r}")
     return section
 
 
@@ -150,7 +151,7 @@ def _read_space(path: Path) -> tuple[Tree, Tree]:
         plain, papers_splits = _without_papers_splits(tree)
         for variant in (plain, merge(plain, demo), merge(plain, papers_splits)):
             _validated(variant | {"paper": plain["paper"], "vary": checked(_section(variant, "vary"))})
-        _refuse_unvaried(_section(plain, "portfolio"), Space(checked(_section(plain, "vary"))))
+        _check_portfolio(plain.get("portfolio"), Space(checked(_section(plain, "vary"))))
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
 
@@ -184,10 +185,17 @@ def _validated(tree: Tree) -> Config:
     return config
 
 
-def _refuse_unvaried(portfolio: Tree, space: Space) -> None:
-    """Refuse a recipe of a portfolio that is no point of the space."""
-    for name in portfolio:
-        entry = _section(portfolio, name, "portfolio.")
+def _check_portfolio(portfolio: Any, space: Space) -> None:
+    """Refuse a recipe of a portfolio that names no network, or is no point of the space."""
+    if portfolio is None:
+        return
+    if not isinstance(portfolio, dict) or not all(isinstance(entry, dict | None) for entry in portfolio.values()):
+        raise UserError("portfolio: should hold recipes, as in portfolio.fast.backbone=resnet18.tv_in1k, or be null")
+    for name, entry in portfolio.items():
+        if entry is None:
+            continue
+        if entry.keys().isdisjoint(NETWORK_SETTINGS):
+            raise UserError(f"portfolio.{name}: names no network; give it one of {', '.join(NETWORK_SETTINGS)}")
         validate(Settings, entry, f"portfolio.{name}.")
         for setting, value in entry.items():
             if not space.allows(setting, value):

@@ -81,13 +81,17 @@ def _notes(pool: Pool, has_refits: bool) -> list[str]:
     if has_refits:
         notes.append(
             "The export holds refits, which trained on the tuning exams too. In the regression, the thresholds, "
-            "`tuning` and `corrected`, the trials that they repeat stand in for them. `test` scores the export itself."
+            "`tuning` and `corrected`, the trials that they repeat stand in for them."
         )
+        if not pool.split("test").empty:
+            notes[-1] += " `test` scores the export itself."
     elif pool.refits:
         notes.append(
             "No refit is exported, so the model has not trained on the tuning exams. Each was cut short, learnt less "
             "than the trial that it repeats, or repeats one that is no longer among the best."
         )
+    if any(run.description.cramped_by for run in pool.runs):
+        notes.append("The budget cut the trials down to few epochs, fewer slices, a weaker network or smaller images.")
     if any(run.description.retrained for run in pool.runs):
         notes.append(
             "Retrained: `corrected` does not cover the search that chose these settings. If it saw these exams, "
@@ -191,7 +195,9 @@ class _Assessor:
     def _comparisons(self, planes: Mapping[str, Winner]) -> dict[str, Comparison]:
         simpler: dict[str, tuple[str, Ensemble]] = {}
         defaults = self._defaults()
-        if self.pool.varied and defaults:
+        cells = [self.pool.cells[winner.record.cell] for winner in self.choice.winners]
+        has_rivals = any(not (trial.record.default or trial.record.is_rerun) for cell in cells for trial in cell)
+        if has_rivals and defaults:
             simpler["default"] = "the model that the default config gave", self.ensemble.like(defaults)
         if len(self.ensemble.members) > 1:
             sign = direction(self.objective)

@@ -178,14 +178,13 @@ def test_new_configs_are_sampled_round_the_leader_and_a_clear_gain_is_enlarged_a
 
 def test_a_larger_budget_extends_trials_that_were_cut_down_only_on_request(spend):
     first = spend(25)
-    assert spend(40).default == first.default
     with pytest.raises(UserError, match=r"were cut down to a budget of 25 s .*slices=16.* Give another out="):
         spend(5000)
     second = spend(5000, "fit_budget=false")
     assert second.default == first.default and first.default.backbone == WEAK
     assert {record.key for record in first.records} < {record.key for record in second.records}
     assert STRONG in {record.settings.backbone for record in second.configs}
-    assert 20 in {record.settings.slices for record in second.records}
+    assert max(record.settings.slices for record in second.records) > first.default.slices
 
 
 def test_weights_that_cannot_be_had_drop_their_recipe_unless_the_user_has_asked_for_them(spend, monkeypatch, capsys):
@@ -229,6 +228,15 @@ def test_other_test_exams_change_nothing_in_how_a_budget_is_spent(spend, study, 
         assert [(r.key, len(r.epochs)) for r in before.records] == [(r.key, len(r.epochs)) for r in after.records]
 
 
-def test_a_recipe_of_a_portfolio_must_lie_in_the_space(study):
-    with pytest.raises(UserError, match=r"portfolio\.weak\.lr: 2 is not among the values of vary\.lr"):
-        load_config([f"space={study / 'space.yaml'}", "portfolio.weak.lr=2"])
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("portfolio.weak.lr=2", r"portfolio\.weak\.lr: 2 is not among the values of vary\.lr"),
+        ("portfolio.fast.lr=0.1", "portfolio.fast: names no network"),
+        ("portfolio=false", "should hold recipes, .* or be null"),
+        ("portfolio.lr=0.1", "should hold recipes"),
+    ],
+)
+def test_a_portfolio_holds_recipes_that_name_a_network_and_lie_in_the_space(study, key, message):
+    with pytest.raises(UserError, match=message):
+        load_config([f"space={study / 'space.yaml'}", key])

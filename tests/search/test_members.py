@@ -80,6 +80,7 @@ def test_refits_are_exported_and_tested_and_their_stand_ins_give_the_tuning_scor
     assert winner["trial"] == found["planes"]["axial"]["trial"]
     assert [member["stand_in"] is not None for member in others[:2]] == [True, True]
     assert any("The export holds refits" in note for note in summary["notes"])
+    assert "and 2 refits" in (averaged / "report.html").read_text()
     assert yaml.safe_load((averaged / "export/acl-axial.2.yaml").read_text())["provenance"]["stand_in"]
 
     pool = Pool([RunFolder(averaged)])

@@ -36,6 +36,7 @@ ENVIRONMENT = TUNE_ENVIRONMENT | {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too; read when Ray is imported
     "RAY_AUTH_MODE": "token",  # other accounts on this machine can reach loopback
     "RAY_ENABLE_RECORD_ACTOR_TASK_LOGGING": "1",  # gives each trial its own log in the dashboard
+    "RAY_worker_niceness": "0",  # trials get the share of a busy machine that their timed steps got
 }
 CREDENTIAL_FOLDERS = (".aws", ".config")  # in the home; a worker needs them to reach a bucket
 
