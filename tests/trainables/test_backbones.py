@@ -81,3 +81,8 @@ def test_a_trial_names_a_damaged_cache_entry_instead_of_training_on_it(entry, ph
     file.write_bytes(file.read_bytes()[:-100] + b"x" * 100)
     with pytest.raises(DamagedFile, match=getattr(spec, entry)):
         Trial(spec, Device.find("float32", gpu=False)).step()
+
+
+def test_a_convnext_takes_images_that_are_smaller_than_its_stride():
+    backbone = Backbone("test_convnext", image_size=28)
+    assert backbone(torch.zeros(2, 1, 16, 16)).shape == (2, backbone.width)

@@ -49,13 +49,16 @@ class Backbone(nn.Module):
                 options["img_size"] = self.fixed_size
             self.net = timm.create_model(name, pretrained=bool(pretrained), **options)
         self.width: int = self.net.head_hidden_size
+        self.least_size: int = getattr(self.net, "least_size", 0)  # smaller images are enlarged to this
+        if isinstance(self.net, timm.models.ConvNeXt):  # its strided convolutions have no padding
+            self.least_size = self.net.feature_info[-1]["reduction"]
         if isinstance(self.net, timm.models.VGG):  # pool its feature map, and drop its 4096-wide layers
             self.net.pre_logits = nn.Identity()
             self.width = self.net.num_features
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         given_size = images.shape[-1]
-        size = self.fixed_size or max(given_size, getattr(self.net, "least_size", 0))
+        size = self.fixed_size or max(given_size, self.least_size)
         if size != given_size:
             images = functional.interpolate(images, size, mode="bilinear")
         return self.net(images)
