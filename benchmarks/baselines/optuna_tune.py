@@ -133,7 +133,9 @@ def train(config, data, seed, out):
         file = out / f"{tune.get_context().get_trial_id()}-{epoch}.pt"
         score = auc(scored, *tuning)
         torch.save(scored.state_dict(), file)
-        tune.report({"auc": score, "file": str(file), "at": time.time()})
+        with (out / "epochs.jsonl").open("a") as log:  # Tune's own logs are off in the Ray that kneetune starts
+            print(json.dumps({"auc": score, "file": str(file), "at": time.time(), "config": config}), file=log)
+        tune.report({"auc": score})
 
 
 def warm_cosine(step, steps):
@@ -164,20 +166,19 @@ def main(data, holdout, seconds, seed, out):
     with embedded_ray(Machine.this()):
         results = search(data, seconds, seed, out)
     assert not results.errors, results.errors
-    reported = [result for result in results if result.metrics_dataframe is not None]
-    epochs = [(row, result.config) for result in reported for row in result.metrics_dataframe.to_dict("records")]
+    epochs = [json.loads(line) for line in (out / "epochs.jsonl").read_text().splitlines()]
 
     torch.set_num_threads(joblib.cpu_count())
     best, leaders = 0, []
-    for row, config in sorted(epochs, key=lambda epoch: epoch[0]["at"]):
+    for row in epochs:
         if row["auc"] > best:
-            best = row["auc"]
+            best, config = row["auc"], row["config"]
             model = network(config, pretrained=False)
             model.load_state_dict(torch.load(row["file"]))
             leaders.append({"seconds": row["at"] - started, "auc": auc(model, *read(holdout, config["image_size"]))})
     for file in out.glob("*.pt"):
         file.unlink()
-    (out / "result.json").write_text(json.dumps({"trials": len(reported), "epochs": len(epochs), "points": leaders}))
+    (out / "result.json").write_text(json.dumps({"trials": len(results), "epochs": len(epochs), "points": leaders}))
 
 
 if __name__ == "__main__":
