@@ -108,7 +108,7 @@ def with_star_explained(title: str, found: TaskSummary) -> str:
 
 
 def comparison_lines(task: str, found: TaskSummary) -> list[str]:
-    """Return a line for each simpler model that the ensemble was compared with, and for how it is joined."""
+    """Return lines for what the ensemble holds, each simpler model that it was compared with, and how it is joined."""
     lines = _member_lines(found)
     for comparison in found.comparisons.values():
         split, gap = reported_difference(comparison)
