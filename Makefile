@@ -37,6 +37,7 @@ test-cluster: $(READY)
 # On a machine with a GPU. It needs no Ray, no data and no download.
 gpu-check: $(READY)
 	$(BIN)/python -c 'import torch; torch.ones(1, device="cuda").item()'
+	$(BIN)/python -m kneetune doctor cluster=none
 	$(BIN)/python -m pytest --numprocesses 4 -k cuda tests/trainables/test_cuda.py tests/trainables/test_trial.py
 	$(BIN)/python -m benchmarks.gpu
 
@@ -70,6 +71,8 @@ bench-all: bench
 	$(BIN)/python -m benchmarks.search adrenal
 	$(BIN)/python -m benchmarks.search depth
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.crowd
+	$(BIN)/python -m benchmarks.feeding
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.data
 	$(BIN)/python -m benchmarks.masks

@@ -6,10 +6,12 @@ It needs about 10 GB in the temporary folder.
 import os
 import shutil
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from benchmarks.data import generate
@@ -25,7 +27,9 @@ def timed(name, *arguments, code=0):
         shutil.rmtree(os.environ["KNEETUNE_CACHE"], ignore_errors=True)
         return whole_process([KNEETUNE, *arguments], code=code).seconds
 
-    print(f"{statistics.median(once() for _ in range(3)):6.1f} s  {name}", flush=True)
+    seconds = statistics.median(once() for _ in range(3))
+    print(f"{seconds:6.1f} s  {name}", flush=True)
+    return seconds
 
 
 def made_up_run(folder, tasks, planes, tuning):
@@ -49,30 +53,49 @@ def export(root):
 
 
 def time_predict(root):
-    model = export(root)
-    for exams in (2, 20):
-        generate(data := root / f"new{exams}", exams, 256)
-        timed(f"predict, {exams} MRNet-sized exams", "predict", model, f"data={data}", f"out={data}.csv")
+    """A further exam's time is the slope between two sizes, and the start is what that leaves of the smaller."""
+    model, sizes = export(root), (1, 6)
+    ours, plain = [], []
+    for exams in sizes:
+        generate(data := root / f"new{exams}", exams, 256, slices=30)
+        files = {plane: sorted(data.glob(f"*/{plane}/*.npy")) for plane in PLANES}
+        manifest = data / "exams.csv"
+        pd.DataFrame(files).to_csv(manifest, index_label="id")
+        ours.append(
+            timed(f"predict, {exams} MRNet-sized exams", "predict", model, f"data={manifest}", f"out={data}.csv")
+        )
+        loop = [sys.executable, "-m", "benchmarks.baselines.plain_predict", manifest]
+        plain.append(statistics.median(whole_process(loop).seconds for _ in range(3)))
+    for side, seconds in (("predict", ours), ("a plain timm loop", plain)):
+        each, start = np.polyfit(sizes, seconds, 1)
+        print(f"{start:6.1f} s  {side}, to start; and {each:.2f} s an exam")
 
 
-def main():
+def time_others(root):
+    timed("--help", "--help")
+    timed("a misspelt key", "search", "trial.epocs=3", code=2)
+    for exams in (50, 1250):
+        generate(data := root / f"data{exams}", exams, 256)
+        timed(f"check, {exams} MRNet-sized exams", "check", f"data={data}", f"out={root / 'check'}")
+        shutil.rmtree(data)
+    for name, run in (
+        ("21 trials and 60 tuning exams", made_up_run(root / "small", ["acl"], PLANES[:1], 60)),
+        ("189 trials and 226 tuning exams", made_up_run(root / "large", PREVALENCE, PLANES, 226)),
+    ):
+        for command in ("select", "report"):
+            timed(f"{command}, {name}", command, run)
+
+
+PARTS = {"others": time_others, "predict": time_predict}
+
+
+def main(part):
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        os.environ["KNEETUNE_CACHE"] = str(root / "cache")
-        timed("--help", "--help")
-        timed("a misspelt key", "search", "trial.epocs=3", code=2)
-        for exams in (50, 1250):
-            generate(data := root / f"data{exams}", exams, 256)
-            timed(f"check, {exams} MRNet-sized exams", "check", f"data={data}", f"out={root / 'check'}")
-            shutil.rmtree(data)
-        for name, run in (
-            ("21 trials and 60 tuning exams", made_up_run(root / "small", ["acl"], PLANES[:1], 60)),
-            ("189 trials and 226 tuning exams", made_up_run(root / "large", PREVALENCE, PLANES, 226)),
-        ):
-            for command in ("select", "report"):
-                timed(f"{command}, {name}", command, run)
-        time_predict(root)
+        os.environ["KNEETUNE_CACHE"] = str(Path(folder, "cache"))
+        for name, measure in PARTS.items():
+            if part in (None, name):
+                measure(Path(folder))
 
 
 if __name__ == "__main__":
-    main(**command_line(__doc__))
+    main(**command_line(__doc__, part={"nargs": "?", "choices": list(PARTS)}))

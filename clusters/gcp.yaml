@@ -30,6 +30,7 @@ available_node_types:
           type: PERSISTENT
           initializeParams:
             diskSizeGb: 300
+            diskType: zones/us-central1-a/diskTypes/pd-balanced  # EDIT: the zone. A g2 machine takes no standard disk
             # EDIT: Ubuntu with NVIDIA's driver and python3.14
             sourceImage: projects/YOUR_PROJECT/global/images/family/YOUR_IMAGE
   gpu:

@@ -9,6 +9,8 @@ export RAY_enable_autoscaler_v2=0  # the newer autoscaler never starts workers o
 export RAY_ENABLE_RECORD_ACTOR_TASK_LOGGING=1  # gives each trial its own log in the dashboard
 export NO_ALBUMENTATIONS_UPDATE=1 HF_HUB_DISABLE_TELEMETRY=1
 export PATH="$PWD/.venv/bin:$PATH"
+export RAY_worker_niceness=0  # trials get the share of a busy machine that their timed steps got
+ulimit -Sn 65536 2>/dev/null || ulimit -Sn hard  # Ray keeps connections to every worker open
 unset OMP_NUM_THREADS  # `ray up` sets it to 1
 common=(--object-store-memory=500000000)  # images and checkpoints are files
 

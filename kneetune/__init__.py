@@ -4,6 +4,7 @@ model = kneetune.load("run/export")
 table = model.predict("new_exams.csv")
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,9 @@ from kneetune.errors import UserError
 
 if TYPE_CHECKING:
     from kneetune.api import Model, SegmentationModel, UnfamiliarExams, load
+
+if sys.platform == "win32":  # every way in passes here, and the file locks that come next do not exist there
+    raise SystemExit("error: kneetune does not run on Windows itself. Install and run it under WSL 2.")
 
 __all__ = ["Model", "SegmentationModel", "UnfamiliarExams", "UserError", "load"]
 

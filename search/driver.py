@@ -63,7 +63,8 @@ def drive(plan: Plan, workers: Workers, started: float | None = None) -> int:
     description = description.model_copy(update={"fitted": plan.fitted, "cramped_by": cramped_by})
     disk = Disk.of(plan, share.slots)
     open_cells = disk.open_cells(min(_room_for_checkpoints(folder), config.resources.max_disk or math.inf))
-    show_plan(plan, share, clock, folder.path, disk.peak(open_cells or None))
+    device = workers.device(config.trial.precision, share)
+    show_plan(plan, share, device, clock, folder.path, disk.peak(open_cells or None))
     if 0 < open_cells < len(plan.cells):
         say(f"The disk holds the paused trials of only {open_cells} of {len(plan.cells)} cells, so cells take turns.")
     if config.dry_run:

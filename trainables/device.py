@@ -51,6 +51,12 @@ class Device:
         return f"{self.kind}, {str(self.dtype).removeprefix('torch.')}"
 
     @property
+    def title(self) -> str:
+        """The card's own name, or "CPU", with the precision."""
+        hardware = torch.cuda.get_device_name() if self.kind == "cuda" else "CPU"
+        return f"{hardware}, in {str(self.dtype).removeprefix('torch.')}"
+
+    @property
     def replays(self) -> bool:
         """Whether training steps are recorded as CUDA graphs."""
         return self.kind == "cuda"
@@ -89,6 +95,13 @@ class Device:
         if self.kind == "cuda":
             return tensor.pin_memory().to("cuda", non_blocking=True)
         return tensor
+
+
+def describe_device(precision: str, gpu: bool) -> str:
+    """Name the hardware and the precision that a trial would have here. No kernel is run on a card that works."""
+    if gpu and not torch.cuda.is_available():
+        require_usable()
+    return Device.find(precision, gpu).title
 
 
 class Convolutions(TorchFunctionMode):

@@ -1,5 +1,6 @@
 """Whether this process's GPU works, and how much of its memory the process may take."""
 
+import os
 import subprocess
 from functools import cache
 
@@ -30,6 +31,27 @@ def require_usable() -> None:
         "the build of this release of torch and torchvision that pytorch.org gives for an older CUDA, such as cu126. "
         "resources.gpus=0 trains on the CPU."
     )
+
+
+def unseen_card() -> str | None:
+    """Return a complaint if the driver knows of a card that PyTorch does not count, as under a build for the CPU."""
+    if torch.cuda.device_count() or "CUDA_VISIBLE_DEVICES" in os.environ or not _ask_driver("name"):
+        return None
+    return (
+        f"torch {torch.__version__} does not see the GPU ({_card_and_driver()}), so trials would train on the CPU. "
+        "Install a build of torch and torchvision for CUDA."
+    )
+
+
+def current_card() -> str:
+    """Return the driver's id of the card that this thread uses."""
+    return f"GPU-{torch.cuda.get_device_properties(torch.cuda.current_device()).uuid}"
+
+
+def busy_share(card: str) -> float | None:
+    """Return the share of the last moment in which a card ran a kernel, if its driver says so."""
+    percent = _ask_driver("utilization.gpu", f"--id={card}")
+    return int(percent) / 100 if percent.isdigit() else None
 
 
 def is_broken() -> bool:
@@ -63,10 +85,15 @@ def _trouble() -> Exception | None:
 
 
 def _card_and_driver() -> str:
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    card, _, driver = _ask_driver("name,driver_version").rpartition(", ")
+    return f"{card}, driver {driver}" if card else "nvidia-smi does not name it"
+
+
+def _ask_driver(fields: str, *options: str) -> str:
+    """Return nvidia-smi's line for the first card, or nothing if it fails."""
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits", *options]
     try:
         answer = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout
     except (OSError, subprocess.SubprocessError):
-        return "nvidia-smi does not name it"
-    card, _, driver = answer.partition("\n")[0].rpartition(", ")
-    return f"{card}, driver {driver}"
+        return ""
+    return answer.partition("\n")[0].strip()

@@ -79,7 +79,7 @@ class Graphs:
 
     def _record(self, work: Pass, inputs: Sequence[torch.Tensor]) -> Recording:
         places = [self._place_for(position, tensor) for position, tensor in enumerate(inputs)]
-        kept_loss = torch.empty((), device="cuda")
+        kept_loss = torch.empty((), device=inputs[0].device)
         earlier = next(iter(self.recordings.values()), None)
         if earlier is None:
             torch.cuda.empty_cache()  # a graph cannot use the memory that the first step has left

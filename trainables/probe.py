@@ -138,7 +138,7 @@ def pace(work: Workload, gpu: bool, rough: bool = False) -> Pace:
     # Kernels are chosen when a shape is first used, so the first run is not timed.
     _time_training(work, learner, images, steps=1)
     train = _time_training(work, learner, images, steps)
-    gpu_share = _peak_gpu_share() if device.kind == "cuda" else 0
+    gpu_share = peak_gpu_share() if device.kind == "cuda" else 0
     by_device = {}
     for inferring in dict.fromkeys([device, Device.find("float32", gpu)]):
         if device.kind == "cuda" or not rough:
@@ -180,7 +180,7 @@ def _try_largest_batch(work: Workload, learner: Learner) -> None:
         ) from error
 
 
-def _peak_gpu_share() -> float:
+def peak_gpu_share() -> float:
     """Count what is reserved, and not only what is in use: a graph keeps its working memory to itself."""
     _, total = torch.cuda.mem_get_info()
     return (HEADROOM * torch.cuda.max_memory_reserved() + CONTEXT) / total

@@ -4,7 +4,8 @@ python -m benchmarks.baselines.optuna_tune EXAMS.csv HOLDOUT.csv SECONDS SEED OU
 
 It searches the `joint` space of kneetune 0.3.0, starting from that space's default, and has mixed precision where the
 hardware does, channels-last weights, fused optimizers, reused actors, and images in memory. Its trials have the 10
-epochs that kneetune 0.3.0 fitted to this job. Only Ray's start and the test for mixed precision are kneetune's.
+epochs that kneetune 0.3.0 fitted to this job. It borrows Ray's start from kneetune, and its choice of precision
+and of ways to convolve on a CPU, so that those account for no part of a difference.
 
 `result.json` has the hold-out AUC of each checkpoint that led on the tuning split, with the second at which it did.
 Scoring the hold-out is not part of that time.

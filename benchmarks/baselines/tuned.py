@@ -1,6 +1,7 @@
-"""The papers' loop as a practised user runs it on a GPU.
+"""The papers' loop as a practised user runs it.
 
-It has mixed precision, channels-last weights, fused Adam, and loader processes that stay up and pin their batches.
+It has bfloat16 where the hardware does, channels-last weights and fused Adam. On a GPU it also has loader processes
+that stay up and pin their batches.
 """
 
 from functools import cache
@@ -8,6 +9,7 @@ from functools import cache
 import torch
 
 from benchmarks.baselines import plain
+from kneetune.trainables.device import Device
 
 
 class Training(plain.Training):
@@ -19,10 +21,12 @@ class Training(plain.Training):
             self.model.parameters(), trial["lr"], weight_decay=trial["weight_decay"], fused=True
         )
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, factor=0.3, patience=3)
-        self._loader = cache(self._lasting_loader)
+        self.has_bfloat16 = Device.find().dtype == torch.bfloat16
+        if plain.DEVICE == "cuda":
+            self._loader = cache(self._lasting_loader)
 
     def logits(self, images):
-        with torch.autocast(plain.DEVICE, torch.bfloat16):
+        with torch.autocast(plain.DEVICE, torch.bfloat16, enabled=self.has_bfloat16):
             return self.model(images.to(plain.DEVICE, non_blocking=True)).float()
 
     def _lasting_loader(self, exams, shuffle):

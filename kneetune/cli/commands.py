@@ -30,6 +30,7 @@ class Command(NamedTuple):
 COMMANDS = {
     "search": Command("", "search a space, then select and export; the same command resumes", Config, True),
     "check": Command("", "validate, count and preview a data set; draft a manifest for DICOM", keys.Check, True),
+    "doctor": Command("", "does this machine or cluster train correctly, and how fast?", keys.Doctor),
     "status": Command("RUN", "show a run's trials, while it runs or after", keys.NoKeys),
     "cancel": Command("RUN", "stop a running search; what it has saved stays", keys.NoKeys),
     "report": Command("RUN", "write a run's report.html, at any time", keys.Report),

@@ -14,6 +14,7 @@ from importlib import import_module
 from kneetune import cache, events
 from kneetune.cli.commands import COMMANDS, overview, usage
 from kneetune.errors import UserError, suggest
+from kneetune.search.config.commands import Doctor
 from kneetune.search.config.load import load_config
 from kneetune.search.config.parse import parse_overrides, validate
 from kneetune.search.execution.cluster.find import find_cluster
@@ -67,6 +68,8 @@ def _run(name: str, arguments: list[str]) -> int:
         return 0
     if name == "search":
         return _search(arguments)
+    if name == "doctor":
+        return _doctor(arguments)
 
     command = COMMANDS[name]
     operands = [argument for argument in arguments if command.most_operands and _is_operand(argument)]
@@ -98,3 +101,17 @@ def _search(arguments: list[str]) -> int:
 
     with cache.in_use():
         return search.run(config, shrunk, cluster, started)
+
+
+def _doctor(arguments: list[str]) -> int:
+    """Check the machines that a search with the same keys would run on."""
+    enter_workplace()
+    options = validate(Doctor, parse_overrides(arguments))
+    cluster = find_cluster(None if events.is_job() else options.cluster)
+    if isinstance(cluster, Remote):
+        from kneetune.cli import remote
+
+        return remote.doctor(cluster, arguments)
+    from kneetune.cli import doctor
+
+    return doctor.run(options, cluster)

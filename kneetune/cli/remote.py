@@ -1,4 +1,4 @@
-"""These are `search`, `status` and `cancel` on a machine that is no node of the cluster, such as a laptop."""
+"""These are `search`, `doctor`, `status` and `cancel` on a machine that is no node of the cluster, such as a laptop."""
 
 import shlex
 import tempfile
@@ -56,6 +56,14 @@ def search(remote: Remote, arguments: Sequence[str]) -> int:
         raise
     uncollected.unlink(missing_ok=True)
     return code
+
+
+def doctor(remote: Remote, arguments: Sequence[str]) -> int:
+    """Have the head check its cluster."""
+    with connected(remote) as jobs:
+        print(f"On the cluster '{remote.name}':")
+        job_arguments = [argument for argument in arguments if _key_of(argument) != "cluster"]
+        return jobs.follow(jobs.submit(["doctor", *job_arguments], key="doctor"))
 
 
 def status(folder: Path) -> int:

@@ -110,7 +110,8 @@ def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[st
     return {
         "tasks": tasks,
         "effort": f"{effort.epochs_run} of {effort.epochs_without_stopping} epochs were trained, in "
-        f"{duration(seconds)} of worker time. That is {saved:.0%} fewer than finishing every trial on its own.",
+        f"{duration(seconds)} of worker time{_devices(records)}. "
+        f"That is {saved:.0%} fewer than finishing every trial on its own.",
         "advice": advice.advice_table(summary),
         "doubts": advice.doubt_lines(summary),
         "winners": tables.winners_table(summary),
@@ -119,6 +120,11 @@ def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[st
         "published": [table for table in published if table],
         "pictures_title": ", ".join(dict.fromkeys(kind.views.pictures_title for kind in kinds)),
     }
+
+
+def _devices(records: Sequence[Record]) -> str:
+    devices = sorted({record.device for record in records if record.device})
+    return f" (device and precision: {'; '.join(devices)})" if devices else ""
 
 
 def _against_default(found: TaskSummary) -> str:

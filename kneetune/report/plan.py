@@ -25,7 +25,7 @@ def show_demo(shrunk: Tree) -> None:
     say(f"Shrunk to fit a laptop: small exams with few slices, and {assignments(shrunk)}")
 
 
-def show_plan(plan: Plan, share: Share, clock: Clock | None, folder: Path, disk: int) -> None:
+def show_plan(plan: Plan, share: Share, device: str, clock: Clock | None, folder: Path, disk: int) -> None:
     lines = [
         *_data_lines(plan),
         *_recipe_lines(plan),
@@ -33,6 +33,7 @@ def show_plan(plan: Plan, share: Share, clock: Clock | None, folder: Path, disk:
         ("Search", _search(plan)),
         *_default_lines(plan),
         ("Workers", _workers(share)),
+        ("Device", device),
         ("Cost", _cost(plan, clock)),
         ("Folder", f"{folder} (up to about {disk / 1e9:.2g} GB of disk)"),
     ]

@@ -16,6 +16,7 @@ from kneetune.errors import DamagedFile, UserError
 from kneetune.files import file_digest, make_private, sync
 from kneetune.runs import layout
 from kneetune.runs.record import Record
+from kneetune.runs.retry import retried
 from kneetune.runs.storage import Storage
 from kneetune.trainables.results import STATE, WEIGHTS
 
@@ -65,11 +66,15 @@ class Destination:
 
         It needs no draft: nobody looks at it until a record names it, and a sweep deletes it if none ever does.
         """
-        name = f"{layout.CHECKPOINT_PREFIX}{epoch}-{secrets.token_hex(4)}"
         try:
-            return Saved(name, self._write(name, save))
+            return self._write_under_a_new_name(epoch, save)
         except (OSError, RuntimeError, SafetensorError) as error:
-            raise CannotWrite.at(_address(f"{self.folder}/{name}", self.storage), error) from error
+            raise CannotWrite.at(_address(self.folder, self.storage), error) from error
+
+    @retried
+    def _write_under_a_new_name(self, epoch: int, save: Callable[[Path], object]) -> Saved:
+        name = f"{layout.CHECKPOINT_PREFIX}{epoch}-{secrets.token_hex(4)}"
+        return Saved(name, self._write(name, save))
 
     def _write(self, name: str, save: Callable[[Path], object]) -> dict[str, str]:
         if self.storage is None:
@@ -135,8 +140,7 @@ class Checkpoint:
             return
         with TemporaryDirectory(prefix="kneetune-") as temporary:
             for file in files:
-                if self.storage.exists(f"{self.folder}/{file}"):
-                    self.storage.get(f"{self.folder}/{file}", Path(temporary, file))
+                _download_if_present(self.storage, f"{self.folder}/{file}", Path(temporary, file))
             yield self._verified(Path(temporary), files)
 
     @contextmanager
@@ -152,12 +156,23 @@ class Checkpoint:
         return copy
 
 
+@retried
+def _download_if_present(storage: Storage, name: str, target: Path) -> None:
+    if storage.exists(name):
+        storage.get(name, target)
+
+
 def _address(name: str, storage: Storage | None) -> str:
     return storage.address_of(name) if storage else name
 
 
+@retried
 def is_intact(file: Path, checksum: str | None) -> bool:
     """Tell whether a checkpoint's file is as it was written. Without a checksum, tell whether it opens."""
+    try:
+        file.stat()  # `is_file` would take a fault of a shared folder for a lost file
+    except (FileNotFoundError, NotADirectoryError):
+        return False
     if not file.is_file():
         return False
     if checksum is not None:

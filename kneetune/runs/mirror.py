@@ -17,6 +17,7 @@ from kneetune.runs import layout
 from kneetune.runs.description import Description, read_description
 from kneetune.runs.parquet import read_table
 from kneetune.runs.record import Record, read_record
+from kneetune.runs.retry import retried
 from kneetune.runs.storage import Storage
 
 RUNS = "runs"  # the folder in storage that holds the mirrors
@@ -62,11 +63,11 @@ class Mirror:
     def push(self, folder: Path, names: Iterable[str]) -> None:
         """Copy these files of the run folder to the mirror, in this order."""
         for name in names:
-            self.storage.put(folder / name, self.stored(name))
+            retried(self.storage.put)(folder / name, self.stored(name))
 
     def delete(self, names: Iterable[str]) -> None:
         for name in names:
-            self.storage.delete(self.stored(name))
+            retried(self.storage.delete)(self.stored(name))
 
     def _read[Content](self, name: str, reader: Callable[[Path], Content]) -> Content:
         """Read a file as the run folder's would be read. An error names the file in storage."""

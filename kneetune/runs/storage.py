@@ -16,6 +16,7 @@ from pyarrow import fs
 from kneetune import cache
 from kneetune.errors import DamagedFile, UserError
 from kneetune.files import file_digest, sync
+from kneetune.runs.retry import retried
 
 # The cloud libraries ask metadata addresses for credentials. Only a cluster that is in that cloud unsets these.
 NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true", "GCE_METADATA_ROOT": "127.0.0.1:9"}
@@ -78,6 +79,8 @@ class Storage:
 
     def children(self, folder: str) -> list[str]:
         """List the names of what lies directly in a folder."""
+        if self.address.lower().startswith("gs://"):  # there, Arrow lists only the folders that it has made itself
+            return sorted({name.partition("/")[0] for name in self.sizes(folder)})
         found = self._system.get_file_info(fs.FileSelector(self._path(folder), allow_not_found=True))
         return sorted(item.base_name for item in found)
 
@@ -150,6 +153,7 @@ class Storage:
         if not self.exists(listing) or self.read(listing) != content:
             self.write(listing, content)
 
+    @retried
     def fetch(self, entry: str) -> None:
         """Put a published entry in this machine's cache, unless it is there and intact."""
         cache.cached(entry, partial(self._download, entry))

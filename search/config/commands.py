@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from kneetune.search.config.schema import DataKeys, Folds, Grades, Resources
+from kneetune.search.config.schema import Config, DataKeys, Folds, Grades, Resources
 from kneetune.strict import Strict
 
 LabelSheet = Annotated[
@@ -67,6 +67,14 @@ class Train(Strict):
     resources: Resources = Resources()
     folds: Folds | None = Field(None, description="null: as exported")
     seed: Annotated[int, Field(ge=0)] | None = Field(None, description="null: as exported")
+
+
+class Doctor(Strict):
+    cluster: str | None = Field(None, description=Config.model_fields["cluster"].description)
+    storage: str | None = Field(None, description=Config.model_fields["storage"].description)
+    backbone: str = Field("resnet18.tv_in1k", description="the network to time; no weights are downloaded")
+    image_size: int = Field(256, ge=32, le=1024, description="pixels a side of the exams that are timed")
+    slices: int = Field(30, ge=2, le=256, description="slices of each of those exams")
 
 
 class Clean(Strict):

@@ -67,7 +67,7 @@ def load_config(arguments: Sequence[str], inherit: bool = True) -> tuple[Config,
     tree["space"] = file.stem
     tree["vary"] = Space(checked(vary)).without(pinned).tree
     if "portfolio" in typed:
-        _check_portfolio(tree["portfolio"], Space(checked(vary)))
+        _check_portfolio(_typed_recipes(tree["portfolio"], typed["portfolio"]), Space(checked(vary)))
     if base:  # its recommendations stand in for the space's own recipe, and `planning.base` lays these keys over them
         tree["base_overrides"] = {"trial": typed_trial, "per_plane": _section(typed, "per_plane")}
     tree["typed_defaults"] = sorted(defaults)
@@ -183,6 +183,11 @@ def _validated(tree: Tree) -> Config:
     if config.objective and config.objective not in valid:
         raise UserError(f"objective: '{config.objective}' cannot score a {family.noun}; choose from {', '.join(valid)}")
     return config
+
+
+def _typed_recipes(portfolio: Any, typed: Any) -> Any:
+    """Return the recipes that typed keys have touched. The others drop out if a typed `vary` excludes them."""
+    return {name: portfolio.get(name) for name in typed} if isinstance(typed, dict) else portfolio
 
 
 def _check_portfolio(portfolio: Any, space: Space) -> None:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from kneetune.runs.storage import Storage
+from kneetune.search.execution.checkup import Finding, check_up
 from kneetune.search.execution.resources import Machine, Share
 from kneetune.search.execution.running_leg import RunningLeg
 from kneetune.search.scheduling.dispatcher import Dispatcher
-from kneetune.trainables.device import configure_process
+from kneetune.trainables.device import configure_process, describe_device
+from kneetune.trainables.settings import Settings
 
 
 class Workers:
@@ -23,8 +25,16 @@ class Workers:
         """Return how many of so many trials could run at once, given the resources."""
         return 1
 
+    def device(self, precision: str, share: Share) -> str:
+        """Name the hardware and the precision of a worker with this share."""
+        return describe_device(precision, share.gpus > 0)
+
     def check(self, entries: Collection[str]) -> None:
         """Make sure that every node can read these cache entries."""
+
+    def check_up(self, timed: Settings) -> dict[str, dict[str, list[Finding]]]:
+        """Give each machine a checkup, and return the findings by machine and device."""
+        return {"this machine": check_up(timed, self.storage)}
 
     def start(self) -> None:
         """Get ready to train."""

@@ -7,11 +7,14 @@ from typing import Any
 from kneetune.errors import UserError
 from kneetune.events import announce_ray
 from kneetune.runs.storage import Storage
+from kneetune.search.execution.checkup import Finding
 from kneetune.search.execution.cluster.auth import token_hint
 from kneetune.search.execution.cluster.embedded import embedded_ray
 from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Machine, Share
 from kneetune.search.scheduling.dispatcher import Dispatcher
+from kneetune.trainables.device import describe_device
+from kneetune.trainables.settings import Settings
 
 FEW = 2  # so few CPU workers save less time on a `map` than their start costs
 
@@ -64,11 +67,24 @@ class RayWorkers(Workers):
     def at_once(self, trials: int) -> int:
         return trials
 
+    def device(self, precision: str, share: Share) -> str:
+        if self.address is None:
+            return super().device(precision, share)
+        (found,) = self.map(describe_device, [(precision, share.gpus > 0)], share)
+        return f"{found}, on the first worker to come free"
+
     def check(self, entries: Collection[str]) -> None:
         if self.address:
             from kneetune.search.execution.cluster.nodes import check_nodes
 
             check_nodes(self.storage, entries)
+
+    def check_up(self, timed: Settings) -> dict[str, dict[str, list[Finding]]]:
+        if self.address is None:
+            return super().check_up(timed)
+        from kneetune.search.execution.cluster.nodes import check_up_nodes
+
+        return check_up_nodes(timed, self.storage)
 
     def map[Result](
         self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], share: Share

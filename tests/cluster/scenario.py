@@ -123,9 +123,13 @@ def imported_on(host):
 def launch():
     run("laptop", "ray up -y cluster.yaml")
     run("laptop", "rm -r $TMPDIR/ray $TMPDIR/ray-config-*")  # as a reboot does
+    assert "pass cluster=cluster.yaml" in run("laptop", "kneetune search data=nowhere", code=2)
+    output = run("laptop", "kneetune doctor cluster=cluster.yaml backbone=test_resnet image_size=32 slices=2")
+    assert output.count("written to /mnt/shared/kneetune/, and resumed exactly") == 2, output
+    assert "192.0.2.10: CPU" in output and "192.0.2.11: CPU" in output, output
     run("laptop", "ray up -y --no-restart cluster.yaml")
     change_the_code(CLONE)
-    passed("ray up")
+    passed("ray up; the cluster was found again after a reboot, and both its nodes passed a checkup")
 
 
 def watch_then_cancel():

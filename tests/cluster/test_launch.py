@@ -2,15 +2,18 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import yaml
 
 from kneetune.cli.main import main
 from kneetune.errors import UserError
+from kneetune.search.execution.cluster import credentials
 from kneetune.search.execution.cluster.find import find_cluster
 from kneetune.search.execution.cluster.places import Joined
 from tests.support import ROOT, python
@@ -52,6 +55,7 @@ def test_the_files_keep_the_nodes_closed_and_scale_from_zero(name):
         if config["provider"]["type"] == "aws":
             assert node["SecurityGroupIds"] and node["IamInstanceProfile"]
         else:
+            assert all(disk["initializeParams"]["diskType"].endswith("/pd-balanced") for disk in node["disks"])
             assert all("accessConfigs" not in interface for interface in node["networkInterfaces"])
         assert "GPU" not in kind["resources"] or (kind["min_workers"] == 0 and "spot" in str(node).lower())
 
@@ -80,6 +84,94 @@ def test_a_launched_cluster_is_known_after_a_reboot_and_forgotten_after_ray_down
     assert find_cluster(None).head == "192.0.2.10"
     state("terminated")
     assert find_cluster(None) is None
+
+
+def test_a_mac_finds_the_launch_where_ray_notes_it_there(laptop, monkeypatch):
+    monkeypatch.delenv("RAY_TMPDIR", raising=False)
+    answers = python("""
+import sys
+from ray._common.utils import get_default_ray_temp_dir
+from kneetune.search.execution.cluster.node_files import ray_folder
+for sys.platform in ("linux", "darwin"):
+    print(ray_folder(), get_default_ray_temp_dir())
+""")
+    assert answers.split() == [str(laptop / "ray")] * 2 + ["/tmp/ray"] * 2
+
+
+def test_a_reboot_before_the_first_search_gives_no_quiet_local_run(laptop, monkeypatch, capsys):
+    """`ssh` is a script that notes its call, and exits with the code in a file."""
+    monkeypatch.chdir(laptop)
+    monkeypatch.setenv("PATH", str(laptop), prepend=os.pathsep)
+    (laptop / "ssh").write_text('#!/bin/sh\necho "$@" >> asked; exit $(cat code)')
+    (laptop / "ssh").chmod(0o700)
+    shipped = (ROOT / "cluster.yaml").read_text()
+    (laptop / "cluster.yaml").write_text(shipped)
+    assert find_cluster(None) is None and not capsys.readouterr().out
+
+    (laptop / "cluster.yaml").write_text(shipped.replace("YOUR_USER", "me"))
+    assert find_cluster(None) is None and not (laptop / "asked").exists()
+    assert "pass cluster=cluster.yaml" in capsys.readouterr().out
+    for code, problem in (("1", "is not launched"), ("255", "cannot be reached")):
+        (laptop / "code").write_text(code)
+        with pytest.raises(UserError, match=problem):
+            find_cluster("cluster.yaml")
+    (laptop / "code").write_text("0")
+    assert find_cluster("cluster.yaml").head == find_cluster(None).head == "192.0.2.10"
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "variables"),
+    [
+        ("cluster.yaml", {}),
+        ("clusters/aws.yaml", {"AWS_EC2_METADATA_DISABLED": "false"}),
+        ("clusters/gcp.yaml", {"GCE_METADATA_ROOT": "metadata.google.internal"}),
+    ],
+)
+def test_only_a_clouds_head_may_use_its_instances_credentials_for_a_bucket(laptop, name, variables):
+    """Nothing is contacted: the variables alone are looked at."""
+    shutil.copy(ROOT / name, laptop / "ray_bootstrap_config.yaml")
+    with mock.patch.dict(os.environ, HOME=str(laptop), clear=True):
+        find_cluster("none")
+        assert dict(os.environ) == {"HOME": str(laptop), **variables}
+
+
+@pytest.mark.parametrize(
+    ("vendor", "cloud", "turned_off"),
+    [
+        ("LENOVO", "aws", {"AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"}),
+        ("Google", "aws", {"AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"}),
+        ("Amazon EC2", "aws", {"NO_GCE_CHECK"}),
+        ("Google", "gcp", {"AWS_EC2_METADATA_DISABLED"}),
+    ],
+)
+def test_only_a_machine_of_the_clusters_own_cloud_keeps_its_credentials(
+    tmp_path, monkeypatch, vendor, cloud, turned_off
+):
+    monkeypatch.setattr(credentials, "VENDOR_FILE", tmp_path / "vendor")
+    (tmp_path / "vendor").write_text(f"{vendor}\n")
+    with mock.patch.dict(os.environ, clear=True):
+        credentials.choose_launch_credentials(cloud)
+        assert dict(os.environ) == dict.fromkeys(turned_off, "true")
+
+
+@pytest.mark.parametrize("hard", [2000, None])
+def test_a_node_starts_ray_with_as_many_open_files_as_it_may(tmp_path, hard):
+    (tmp_path / "clusters").mkdir()
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    shutil.copy(ROOT / "clusters/node.sh", tmp_path / "clusters")
+    (tmp_path / ".venv/bin/ray").write_text("#!/bin/bash\nulimit -Sn")  # it stands in for Ray
+    (tmp_path / ".venv/bin/ray").chmod(0o700)
+    _, own = resource.getrlimit(resource.RLIMIT_NOFILE)
+    script = f"ulimit -Sn 256; ulimit -Hn {hard or own}; RAY_HEAD_IP=none RAY_TMPDIR=/tmp bash clusters/node.sh worker"
+    limits = subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True).split()
+    assert set(limits) == {str(min(hard or own, 65536))}
+
+
+def test_on_windows_the_command_says_to_use_wsl():
+    code = "import sys; sys.platform = 'win32'; from kneetune.cli.main import main"
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 1 and "WSL" in done.stderr and "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize("content", [b"", b"\0" * 50, b'{"cluster_name": "kne', b"{}"])

@@ -1,5 +1,7 @@
 """Workers write checkpoints straight to where they stay, and the driver only commits records."""
 
+import errno
+import os
 import re
 import shutil
 import threading
@@ -9,6 +11,7 @@ import pytest
 
 from kneetune import cache
 from kneetune.errors import DamagedFile, UserError
+from kneetune.runs import checkpoints, retry
 from kneetune.runs.checkpoints import CannotWrite, needed_files
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.mirror import Mirror, earlier_runs
@@ -16,14 +19,15 @@ from kneetune.runs.mirroring import gather_weights, push_outputs
 from kneetune.runs.storage import Storage
 from tests.made_up import DAMAGES, small_run
 from tests.runs.bucket import mock_bucket
+from tests.runs.gcs import mock_gcs
 
 
-@pytest.fixture(params=["folder", "bucket"])
+@pytest.fixture(params=["folder", "s3", "gcs"])
 def storage(request, tmp_path):
     if request.param == "folder":
         yield Storage(str(tmp_path / "shared"))
     else:
-        with mock_bucket() as address:
+        with mock_bucket() if request.param == "s3" else mock_gcs() as address:
             yield Storage(address)
 
 
@@ -195,3 +199,47 @@ def test_a_damaged_cache_entry_in_storage_is_refused_and_published_again(tmp_pat
             node.setenv("KNEETUNE_CACHE", str(tmp_path / f"node{number}"))
             storage.fetch("views/a")
             assert (cache.verified("views/a") / "pixels").read_text() == "a knee"
+
+
+def failing_now_and_then(function, error, times):
+    """Each call fails so many times before it works."""
+    failures = []
+
+    def unsteady(*arguments):
+        failures.append(error)
+        if len(failures) % (times + 1):
+            raise error
+        return function(*arguments)
+
+    return unsteady
+
+
+def test_a_passing_fault_of_the_storage_changes_nothing(tmp_path, storage, monkeypatch):
+    expected = ending(run_with(tmp_path / "steady", storage))
+    made_up = run_with(tmp_path / "run", storage)
+    dispatcher = made_up.dispatcher()
+    with monkeypatch.context() as patch:
+        patch.setattr(retry, "WAITS", (0,) * 8)
+        stale = OSError(errno.ESTALE, os.strerror(errno.ESTALE))
+        patch.setattr(checkpoints, "_checksums", failing_now_and_then(checkpoints._checksums, stale, 1))
+        for name in ("get", "delete"):
+            slow_down = OSError("AWS Error SLOW_DOWN during an operation")
+            patch.setattr(Storage, name, failing_now_and_then(getattr(Storage, name), slow_down, 2))
+        while leg := dispatcher.start_leg():
+            made_up.run_leg(dispatcher, leg)
+        dispatcher.close()
+    assert ending(made_up) == expected
+
+
+@pytest.mark.parametrize(("code", "tries"), [(errno.EIO, 3), (errno.EACCES, 1), (errno.ENOSPC, 1)])
+def test_a_lasting_fault_ends_the_search_and_only_one_that_might_pass_is_waited_for(tmp_path, monkeypatch, code, tries):
+    monkeypatch.setattr(retry, "WAITS", (0, 0))
+    folders = []
+
+    def save(folder):
+        folders.append(folder)
+        raise OSError(code, os.strerror(code))
+
+    with pytest.raises(CannotWrite, match=str(tmp_path)):
+        checkpoints.Destination(str(tmp_path), None).write(1, save)
+    assert len(folders) == tries and not list(tmp_path.iterdir())

@@ -13,9 +13,11 @@ from safetensors.torch import save_file
 from kneetune.data.phantoms import write_phantoms
 from kneetune.errors import UserError
 from kneetune.search.config.load import load_config
+from kneetune.search.config.space import Space
 from kneetune.search.driver import drive
 from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Machine
+from kneetune.search.planning.portfolio import usable_entries
 from kneetune.search.planning.resume import plan_run
 from kneetune.search.scheduling.spending import PATIENCE
 from kneetune.search.sizing import CROWDING
@@ -240,3 +242,9 @@ def test_other_test_exams_change_nothing_in_how_a_budget_is_spent(spend, study, 
 def test_a_portfolio_holds_recipes_that_name_a_network_and_lie_in_the_space(study, key, message):
     with pytest.raises(UserError, match=message):
         load_config([f"space={study / 'space.yaml'}", key])
+
+
+def test_a_typed_recipe_goes_with_a_typed_backbone_that_excludes_the_others(study):
+    config, _ = load_config([f"space={study / 'space.yaml'}", "portfolio.weak.lr=0.5", f"vary.backbone=[{WEAK}]"])
+    (entry,) = usable_entries(config, Space(config.vary), config.trial)
+    assert (entry["backbone"], entry["lr"]) == (WEAK, 0.5)

@@ -1,10 +1,12 @@
 """What is said and done about a GPU, with stand-ins for the card. `test_cuda.py` needs a real one."""
 
 import os
+import re
 
 import pytest
 import torch
 
+from kneetune.cli.main import main
 from kneetune.trainables import gpu
 from kneetune.trainables.device import Device
 from tests.support import ONE_TRIAL, search_without_ray
@@ -37,6 +39,22 @@ def test_a_card_under_too_old_a_driver_ends_the_search_and_is_named(failing_card
     with pytest.raises(gpu.UnusableGpu, match=r"Tesla T4, driver 550\.54\.15.*too old.*cu126.*resources\.gpus=0"):
         search_without_ray(phantoms, tmp_path / "run", *ONE_TRIAL, "resources.gpus=1")
     assert search_without_ray(phantoms, tmp_path / "run", *ONE_TRIAL)["search"]["trials"] == {"finished": 1}
+
+
+def test_the_doctor_names_a_card_that_cannot_be_used_or_is_not_seen(failing_card, monkeypatch, capsys):
+    failing_card.append(RuntimeError(OLD_DRIVER))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert main(["doctor"]) == 1
+    assert re.search(r"FAILED.*Tesla T4, driver 550\.54\.15.*too old", capsys.readouterr().out)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    assert main(["doctor"]) == 1
+    assert re.search(r"FAILED.*does not see the GPU \(Tesla T4", capsys.readouterr().out)
+
+
+def test_the_plan_and_the_report_name_the_device_and_the_precision(phantoms, tmp_path, capsys):
+    search_without_ray(phantoms, tmp_path, *ONE_TRIAL, "trial.precision=float32")
+    assert "\nDevice  CPU, in float32\n" in capsys.readouterr().out
+    assert "(device and precision: cpu, float32)" in (tmp_path / "report.html").read_text()
 
 
 def test_a_full_card_is_not_called_unusable(failing_card):

@@ -12,9 +12,9 @@ from kneetune.data.readers import read_exams
 from kneetune.data.splits import TEST
 from kneetune.data.views import Views, load_targets
 from kneetune.trainables.augment import Policy
-from kneetune.trainables.batches import ExamTargets, TrainingSet
 from kneetune.trainables.samples import layout
 from kneetune.trainables.settings import Settings
+from kneetune.trainables.training_set import ExamTargets, TrainingSet
 from tests.support import ONE_TRIAL, specs_for, write_stack
 
 NOISE = np.random.default_rng(0).integers(20, 200, size=(6, 32, 32), dtype=np.uint8)

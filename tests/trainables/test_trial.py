@@ -170,7 +170,9 @@ def test_the_saved_weights_are_those_that_earned_the_best_score(phantoms, tmp_pa
     best = min((trial.step() for _ in range(5)), key=lambda result: result.figures.score)
     trial.save(tmp_path)
     exams = read_exams(phantoms).rows
-    replicas = Predictor(spec.cell, spec.settings, {}, tmp_path / WEIGHTS, gpu=False)([exams[row] for row in best.rows])
+    predictor = Predictor(spec.cell, spec.settings, {}, tmp_path / WEIGHTS, gpu=False)
+    by_replica = predictor.logits(predictor.prepare(exams[row]) for row in best.rows)
+    replicas = np.array([predictor.heads.exam_probabilities(logits) for logits in by_replica])
     own = replicas[trial.task.fold[best.rows], np.arange(len(best.rows))]  # each exam's out-of-fold model
     np.testing.assert_allclose(own, best.outputs[0], atol=1e-5)
 

@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from kneetune.trainables.batches import TrainingSet
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.network import Network
 from kneetune.trainables.settings import Settings
+from kneetune.trainables.training_set import TrainingSet
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Training(Protocol):
         """Return a batch's mean loss, for timing a network where there is no task yet."""
 
     def made_up_targets(self, settings: Settings, width: int, samples: int) -> np.ndarray:
-        """Return targets that `loss` accepts, to time a network whose last layer has `width` units."""
+        """Return targets that `loss` accepts, to try a network whose last layer has `width` units."""
 
     def score(self, trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
         """Run saved weights on these exams, and return their outputs as `long_rows`. Several trials are fused."""

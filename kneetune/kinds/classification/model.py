@@ -25,7 +25,7 @@ from kneetune.kinds.segmentation.model import SegmentationModel
 from kneetune.kinds.segmentation.region import crop_to_region
 from kneetune.outputs import OutputFolder, csv_text
 from kneetune.trainables.tasks.classification.coding import coding_of
-from kneetune.trainables.tasks.classification.predictor import Predictor
+from kneetune.trainables.tasks.classification.predictor import Predictor, predict_together
 
 PREDICTIONS = "predictions.csv"
 PLANES_COLUMN = "planes"
@@ -168,14 +168,25 @@ class Model(ExportedModel):
     def _probabilities(self, exams: Exams) -> dict[str, np.ndarray]:
         """Return each task's probabilities (exams, outputs), with NaN for an exam that has none of its planes."""
         by_task: dict[str, dict[str, np.ndarray]] = defaultdict(dict)  # and then by member
-        for name, predictor in self._predictors.items():
-            outputs = np.full((len(exams), len(predictor.heads.output_names)), np.nan)
-            rows = np.flatnonzero(exams.having_any(predictor.cell.planes))
-            if len(rows):
-                outputs[rows] = predictor([exams.rows[row] for row in rows]).mean(axis=0)  # of the replicas
-            for task, head in predictor.heads.by_task.items():
+        for name, outputs in self._member_outputs(exams).items():
+            for task, head in self._predictors[name].heads.by_task.items():
                 by_task[task][name] = outputs[:, head.outputs]
         return {task: joiner(by_task[task]) for task, joiner in self._joiners.items()}
+
+    def _member_outputs(self, exams: Exams) -> dict[str, np.ndarray]:
+        """Return each member's probabilities (exams, outputs), with NaN for an exam that has none of its planes."""
+        outputs = {}
+        by_view: dict[Any, dict[str, Predictor]] = defaultdict(dict)
+        for name, predictor in self._predictors.items():
+            outputs[name] = np.full((len(exams), len(predictor.heads.output_names)), np.nan)
+            by_view[predictor.view][name] = predictor
+        for (planes, _), predictors in by_view.items():
+            rows = np.flatnonzero(exams.having_any(planes))
+            if len(rows):
+                found = predict_together(list(predictors.values()), [exams.rows[row] for row in rows])
+                for name, values in zip(predictors, found, strict=True):
+                    outputs[name][rows] = values
+        return outputs
 
     def _table(self, exams: Exams, probabilities: Mapping[str, np.ndarray]) -> pd.DataFrame:
         ids = pd.Index(exams.ids, name="id")

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from kneetune.errors import UserError
-from kneetune.search.execution.cluster.launched import is_cluster_config, known_configs, look_up
+from kneetune.search.execution.cluster.credentials import use_heads_credentials
+from kneetune.search.execution.cluster.launched import is_cluster_config, known_configs, look_up, unaccounted_files
 from kneetune.search.execution.cluster.node_files import (
     bootstrap_config,
     head_address,
@@ -17,6 +18,7 @@ from kneetune.search.execution.cluster.places import Joined, Remote
 
 def find_cluster(choice: str | None) -> Joined | Remote | None:
     """Return the cluster to run on, or None for a Ray of the command's own. `choice` is the key `cluster`."""
+    use_heads_credentials()
     if choice:
         return _chosen(choice)
     if address := os.environ.get("RAY_ADDRESS"):
@@ -53,7 +55,7 @@ def _chosen(choice: str) -> Remote | None:
     config = read_config(path)
     if not is_cluster_config(config):
         raise UserError(f"{path}: is not a Ray cluster's YAML (it needs cluster_name, provider and auth)")
-    cluster = look_up(config)
+    cluster = look_up(config, ask_head=True)
     if cluster is None:
         raise UserError(f"cluster: {choice} is not launched; run `ray up {choice}`")
     return cluster
@@ -76,4 +78,11 @@ def _only_launched() -> Remote | None:
     if len(running) > 1:
         names = " and ".join(cluster.name for cluster in running)
         raise UserError(f"cluster: {names} are launched; name one's YAML, or none")
-    return running[0] if running else None
+    if running:
+        return running[0]
+    for file in unaccounted_files():
+        print(
+            f"Running on THIS MACHINE: no launch of {file} is known here, and a reboot erases Ray's record of one. "
+            f"If that cluster is up, pass cluster={file}. cluster=none leaves out this line."
+        )
+    return None

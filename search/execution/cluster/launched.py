@@ -1,7 +1,8 @@
 """This module knows which clusters `ray up` has launched from this account.
 
 Ray keeps that in the temporary folder, which a reboot clears. So a cluster that was once seen running also gets a
-note in the cache. Only local files are read, except that a cloud is asked about a cluster that was launched there.
+note in the cache. Only local files are read, except that a cloud is asked about a cluster that was launched there,
+and a head about a cluster that the user has named.
 """
 
 import json
@@ -12,9 +13,13 @@ from pathlib import Path
 from kneetune.cache import cache_root
 from kneetune.errors import DamagedFile, UserError
 from kneetune.files import digest, write_text
+from kneetune.home import is_readable_file
+from kneetune.search.execution.cluster.credentials import choose_launch_credentials
 from kneetune.search.execution.cluster.node_files import OUR_MOUNT, is_ours, ray_folder, read_config
 from kneetune.search.execution.cluster.places import ClusterConfig, Remote
+from kneetune.search.execution.cluster.ssh import runs_ray
 
+PLACEHOLDER = "YOUR_"  # each of the shipped cluster files holds it, until it is edited
 LAUNCH_AGAIN = "delete it, and if its cluster is still up, run `ray up --no-restart` on the cluster's YAML"
 
 
@@ -42,10 +47,27 @@ def known_configs() -> dict[str, ClusterConfig]:
     return {config["cluster_name"]: config for config in oldest_first}
 
 
-def look_up(config: ClusterConfig) -> Remote | None:
-    """Return the cluster that this config describes, if it is running, and bring its note up to date."""
+def unaccounted_files() -> list[Path]:
+    """Return the cluster files in the working folder that are filled in, but of whose launch or end nothing is known.
+
+    A reboot between `ray up` and the first search leaves things so.
+    """
+    known = {config["cluster_name"] for config in _cached_by_ray()}
+    found = []
+    for file in [Path("cluster.yaml"), *sorted(Path("clusters").glob("*.yaml"))]:
+        config = _our_config(file)
+        if config and _is_filled_in(config) and config["cluster_name"] not in known and not _has_record(config):
+            found.append(file)
+    return found
+
+
+def look_up(config: ClusterConfig, ask_head: bool = False) -> Remote | None:
+    """Return the cluster that this config describes, if it is running, and bring its note up to date.
+
+    With `ask_head`, the head of one's own machines is asked where this machine has no record of it.
+    """
     if config["provider"]["type"] == "local":
-        head = _own_machines_head(config)
+        head = _own_machines_head(config, ask_head)
     else:
         head, config = _cloud_head(config)
     if head is None:
@@ -86,35 +108,52 @@ def _cached_by_ray() -> list[ClusterConfig]:
 
 def _in_working_folder() -> list[ClusterConfig]:
     """Return the working folder's cluster.yaml if it may have been launched without Ray's cache of configs."""
-    file = Path("cluster.yaml")
     anything_launched = any(ray_folder().glob("cluster-*.state"))
-    if not (anything_launched and file.is_file() and OUR_MOUNT in file.read_text(errors="replace")):
-        return []
+    config = _our_config(Path("cluster.yaml")) if anything_launched else None
+    return [config] if config and config["provider"]["type"] == "local" else []
+
+
+def _our_config(file: Path) -> ClusterConfig | None:
+    """Read a file if it describes a kneetune cluster. Any other file is none of kneetune's business."""
+    if not (is_readable_file(file) and OUR_MOUNT in file.read_text(errors="replace")):
+        return None
     config = read_config(file)
-    if is_cluster_config(config) and is_ours(config) and config["provider"]["type"] == "local":
-        return [config]
-    return []
+    return config if is_cluster_config(config) and is_ours(config) else None
 
 
-def _own_machines_head(config: ClusterConfig) -> str | None:
+def _is_filled_in(config: ClusterConfig) -> bool:
+    return PLACEHOLDER not in str(config)
+
+
+def _state_file(config: ClusterConfig) -> Path:
+    return ray_folder() / f"cluster-{config['cluster_name']}.state"
+
+
+def _has_record(config: ClusterConfig) -> bool:
+    return _state_file(config).is_file() or _note_file(config).exists()
+
+
+def _own_machines_head(config: ClusterConfig, ask_head: bool) -> str | None:
     """Return the head's address if Ray's state file says that it is running. Without that file, the note decides."""
-    provider = config["provider"]
-    state_file = ray_folder() / f"cluster-{config['cluster_name']}.state"
+    provider, state_file = config["provider"], _state_file(config)
+    head = provider.get("external_head_ip", provider["head_ip"])
     if state_file.is_file():
         try:
             nodes = json.loads(state_file.read_bytes())
         except ValueError as error:
             raise DamagedFile(state_file, LAUNCH_AGAIN) from error
         running = nodes.get(provider["head_ip"], {}).get("state") == "running"
+    elif _note_file(config).exists():
+        running = True
     else:
-        running = _note_file(config).exists()
-    return provider.get("external_head_ip", provider["head_ip"]) if running else None
+        remote = Remote(config["cluster_name"], head=head, config=config)
+        running = ask_head and _is_filled_in(config) and runs_ray(remote)
+    return head if running else None
 
 
 def _cloud_head(config: ClusterConfig) -> tuple[str | None, ClusterConfig]:
     """Ask the cloud for the head's address. Return it with the config, in which the SSH key is now filled in."""
-    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-    os.environ.setdefault("NO_GCE_CHECK", "true")
+    choose_launch_credentials(config["provider"]["type"])
     from ray.autoscaler import sdk
 
     try:

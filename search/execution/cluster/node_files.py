@@ -1,6 +1,7 @@
 """A launch leaves files on the head and on the launching machine. This module knows where they are."""
 
 import os
+import sys
 from pathlib import Path
 
 import yaml
@@ -17,8 +18,9 @@ MAX_YAML_BYTES = 2**20
 
 
 def ray_folder() -> Path:
-    """Return the folder in which Ray notes what it has launched or started."""
-    return Path(os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp") / "ray"
+    """Return the folder in which Ray notes what it has launched or started. Ray heeds TMPDIR on Linux alone."""
+    usual = os.environ.get("TMPDIR") if sys.platform == "linux" else None
+    return Path(os.environ.get("RAY_TMPDIR") or usual or "/tmp") / "ray"
 
 
 def read_config(path: Path) -> ClusterConfig:

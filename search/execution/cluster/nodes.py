@@ -11,9 +11,12 @@ from kneetune.cache import cache_root, verified
 from kneetune.errors import UserError, raise_if_any
 from kneetune.runs.description import library_versions
 from kneetune.runs.storage import Storage
+from kneetune.search.execution.checkup import Finding, check_up
 from kneetune.search.execution.cluster.node_files import bootstrap_config
 from kneetune.search.execution.cluster.places import ClusterConfig
-from kneetune.search.execution.resources import Machine
+from kneetune.search.execution.cluster.remote_calls import any_cpu_in_use, wait_for
+from kneetune.search.execution.resources import Machine, Share
+from kneetune.trainables.settings import Settings
 
 MATCHED_LIBRARIES = ("torch", "timm", "albumentations")  # another version of these trains another model
 
@@ -54,6 +57,34 @@ def check_nodes(storage: Storage | None, entries: Collection[str]) -> None:
     if storage and probe:
         storage.delete(probe)
     raise_if_any(problems)
+
+
+def check_up_nodes(timed: Settings, storage: Storage | None) -> dict[str, dict[str, list[Finding]]]:
+    """Give every node that is up a checkup, all at once, and return the findings by the node's address.
+
+    Where a cloud has yet to launch any GPU, one worker is asked for.
+    """
+    if any_cpu_in_use():
+        raise UserError("the cluster is at work, and a checkup would disturb it; try again once it is idle")
+    call = ray.remote(max_calls=1, max_retries=0)(check_up)
+    calls = {}
+    nodes = {node_id: node for node_id, node in _alive_nodes().items() if node["Resources"].get("CPU")}
+    for node_id, node in nodes.items():
+        whole = _machine(node["Resources"])
+        there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+        on_node = call.options(num_cpus=whole.cpus, num_gpus=whole.gpus, scheduling_strategy=there)
+        name = node["NodeManagerAddress"]
+        calls[f"{name}, {node_id[:8]}" if name in calls else name] = on_node.remote(timed, storage)
+    if any(machine.gpus for machine in machines()) and not any("GPU" in node["Resources"] for node in nodes.values()):
+        calls["a newly launched worker"] = call.options(num_cpus=1, num_gpus=1).remote(timed, storage)
+    return {name: _findings_of(outcome) for name, outcome in calls.items()}
+
+
+def _findings_of(outcome: Any) -> dict[str, list[Finding]]:
+    try:
+        return wait_for(outcome, Share(cpus=1, gpus=1, slots=1))
+    except UserError as error:
+        return {"no answer": [Finding("start", str(error), is_sound=False)]}
 
 
 def _check_node(

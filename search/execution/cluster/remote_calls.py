@@ -33,10 +33,10 @@ def map_on_ray[Result](
     pending: deque[Any] = deque()
     for arguments in jobs:
         if len(pending) >= share.slots:
-            yield _wait_for(pending.popleft(), share)
+            yield wait_for(pending.popleft(), share)
         pending.append(named_call.remote(function, share.cpus, arguments))
     while pending:
-        yield _wait_for(pending.popleft(), share)
+        yield wait_for(pending.popleft(), share)
 
 
 def _call[Result](function: Callable[..., Result], threads: int, arguments: tuple[Any, ...]) -> Result:
@@ -44,14 +44,14 @@ def _call[Result](function: Callable[..., Result], threads: int, arguments: tupl
     return function(*arguments)
 
 
-def _wait_for(call: Any, share: Share) -> Any:
+def wait_for(call: Any, share: Share) -> Any:
     """Return a call's result. It may run for long, but it may not wait for ever on a cluster where nothing runs."""
     last_busy = time.monotonic()
     while True:
         done, _ = ray.wait([call], timeout=10)
         if done:
             break
-        if _any_cpu_in_use():
+        if any_cpu_in_use():
             last_busy = time.monotonic()
         if time.monotonic() > last_busy + PATIENCE:
             raise starved(share)
@@ -64,5 +64,5 @@ def _wait_for(call: Any, share: Share) -> Any:
         raise UserError(f"a worker failed: {cause}") from error
 
 
-def _any_cpu_in_use() -> bool:
+def any_cpu_in_use() -> bool:
     return ray.available_resources().get("CPU", 0) < ray.cluster_resources().get("CPU", 0)

@@ -46,6 +46,14 @@ def tunnel(remote: Remote) -> Iterator[str]:
             ssh.terminate()
 
 
+def runs_ray(remote: Remote) -> bool:
+    """Ask the head whether Ray is running on it."""
+    done = subprocess.run(_ssh_command(remote, "pgrep -x gcs_server"), stdin=DEVNULL, capture_output=True, check=False)
+    if done.returncode == CONNECTION_FAILED:
+        raise Unreachable(remote, done.stderr.decode(errors="replace"))
+    return done.returncode == 0
+
+
 def fetch(remote: Remote, folder: str, names: Sequence[str], target: Path) -> None:
     """Copy these files and folders of a `folder` on the head into the empty folder `target`.
 

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from kneetune.data.views import Views, load_targets
-from kneetune.trainables.batches import ExamTargets, TrainingSet
 from kneetune.trainables.device import Device
 from kneetune.trainables.forward import sample_logits
 from kneetune.trainables.models.network import Network
@@ -13,6 +12,7 @@ from kneetune.trainables.spec import TrialSpec
 from kneetune.trainables.tasks.classification.heads import Heads
 from kneetune.trainables.tasks.classification.loss import weighted_loss
 from kneetune.trainables.tasks.task import Evaluation
+from kneetune.trainables.training_set import ExamTargets, TrainingSet
 
 
 class LabelTask:

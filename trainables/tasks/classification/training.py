@@ -31,7 +31,9 @@ class LabelTraining:
         return weighted_loss(outputs, targets)
 
     def made_up_targets(self, settings: Settings, width: int, samples: int) -> np.ndarray:
-        return np.ones((samples, 2, width), np.float32)  # positives that weigh 1
+        targets = np.ones((samples, 2, width), np.float32)  # positives that weigh 1
+        targets[1::2, 0] = 0  # and as many negatives
+        return targets
 
     def score(self, trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
         """Return every replica's probabilities for these exams, and for their slices where those are the samples."""

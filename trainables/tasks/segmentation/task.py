@@ -9,7 +9,6 @@ from kneetune.data.exams import Stack
 from kneetune.data.splits import TEST
 from kneetune.data.views import Views, load_targets
 from kneetune.trainables.augment import Policy
-from kneetune.trainables.batches import Sample, TrainingSet
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.network import Network
 from kneetune.trainables.settings import Settings
@@ -19,6 +18,7 @@ from kneetune.trainables.tasks.segmentation.losses import segmentation_loss
 from kneetune.trainables.tasks.segmentation.metrics import METRICS, compare, mean_score, output_names
 from kneetune.trainables.tasks.segmentation.targets import StoredMasks
 from kneetune.trainables.tasks.task import Evaluation
+from kneetune.trainables.training_set import Sample, TrainingSet
 
 
 @dataclass(frozen=True)

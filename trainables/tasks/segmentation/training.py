@@ -33,7 +33,9 @@ class SegmentationTraining:
 
     def made_up_targets(self, settings: Settings, width: int, samples: int) -> np.ndarray:
         assert settings.image_size is not None, "the plan fills it in"
-        return np.zeros((samples, settings.image_size, settings.image_size), np.uint8)  # all background
+        masks = np.zeros((samples, settings.image_size, settings.image_size), np.uint8)
+        masks[::2, : settings.image_size // 2] = 1  # the first label, in the top half of every other image
+        return masks
 
     def score(self, trials: Sequence[tuple[TrialSpec, Path]], rows: np.ndarray, gpu: bool) -> pd.DataFrame:
         """Return the metrics of the masks that these trials, one for each plane, predict together.
