@@ -10,7 +10,7 @@ from kneetune.search.execution.in_process import Workers
 from kneetune.search.execution.resources import Share, share_out
 from kneetune.search.planning.cohort import load_cohort
 from kneetune.search.planning.cost import Clock, timed_workloads
-from kneetune.search.planning.fitting import USEFUL_EPOCHS, Fitting, has_room_to_search, unhurried
+from kneetune.search.planning.fitting import USEFUL_EPOCHS, Fitting, has_room_to_search, shrinks_images, unhurried
 from kneetune.search.planning.inputs import Inputs
 from kneetune.search.planning.plan import Plan
 from kneetune.search.planning.portfolio import model_of, without_backbones
@@ -78,8 +78,11 @@ class _Sizer:
                 self._time(whole, whole.workloads, whole.count, rough=True)
             return self._sized(whole, whole.count, is_reduced=False)
 
-        trainings = self._few_trainings(plan)
-        fitted, is_reduced = self._fit_exactly(plan, settled, trainings)
+        trainings = self._few_trainings(plan, with_refits=plan.refits > 0)
+        fitted, is_reduced = self._fit_exactly(plan, settled, trainings, unless_shrunk=plan.refits > 0)
+        if plan.refits and shrinks_images(fitted):  # that costs more than a refit gains
+            trainings = self._few_trainings(plan, with_refits=False)
+            fitted, is_reduced = self._fit_exactly(plan, settled, trainings)
         if is_reduced and config.folds is None and plan.cohort.splits.folds == DEFAULT_FOLDS and not config.base:
             cohort = load_cohort(config.model_copy(update={"folds": FEWER_FOLDS}))
             fitted, _ = self._fit_exactly(replace(plan, cohort=cohort, known_shapes={}), settled, trainings)
@@ -100,19 +103,23 @@ class _Sizer:
         fitted = {cell.name: fit.changes for cell, fit in fits.items() if fit.changes}
         return replace(plan, fitted=fitted, scope="default"), any(fit.is_reduced for fit in fits.values())
 
-    def _fit_exactly(self, plan: Plan, settled: Fitted | None, trials: int) -> tuple[Plan, bool]:
-        """Fit the plan until its default configs have been timed as they will train."""
+    def _fit_exactly(
+        self, plan: Plan, settled: Fitted | None, trials: int, unless_shrunk: bool = False
+    ) -> tuple[Plan, bool]:
+        """Fit the plan until its default configs have been timed as they will train, or are seen to be shrunk."""
         for _ in range(ROUNDS):
             fitted, is_reduced = self._fit(plan, settled, trials)
+            if unless_shrunk and shrinks_images(fitted):
+                break
             defaults = [part.shapes.workload(part.default) for part in fitted.cells.values()]
             if self._seconds <= 0 or not self._time(fitted, defaults, trials, rough=False):
                 return fitted, is_reduced
         return self._fit(plan, settled, trials)
 
-    def _few_trainings(self, plan: Plan) -> int:
+    def _few_trainings(self, plan: Plan, with_refits: bool) -> int:
         """Count the trials to run at once where time is short: each cell's default and a refit, or one a GPU."""
         cards = sum(machine.gpus for machine in self.workers.machines())
-        return min(plan.count, max(len(plan.cells) * (2 if plan.refits else 1), cards))
+        return min(plan.count, max(len(plan.cells) * (2 if with_refits else 1), cards))
 
     def _packs_gpus(self, plan: Plan) -> bool:
         has_gpus = self._share(plan, plan.count).gpus > 0

@@ -1,8 +1,8 @@
-"""Fit each cell's default config to a budget: its epochs first, and then its slices, its network and its image size."""
+"""Fit each cell's default config to a budget: its epochs first, and then its slices, network, depth and image size."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kneetune.search.config.space import Point
@@ -18,6 +18,7 @@ USEFUL_EPOCHS = 10  # a search among shorter trials loses to one longer training
 SAMPLED_TRIALS = 4  # whole trials' worth of time, which a sampled search without a portfolio needs for its first ones
 SMALLEST_SIZE = 48  # pixels a side: no image is shrunk below this
 STACKED_SLICES = 16  # at most, whatever a concession's own number is: they cost hardly more than one
+SHALLOW = "B3-B5"  # the first blocks have the largest maps, and so cost the most to train
 WARMUP_SHARE = 0.25  # of the steps, at most, in a trial that is shortened
 # A portfolio is searched only where its default config takes no more than these shares of the time:
 SHARE_OF_WORKERS = 0.2  # of its cell's part of all the workers' time,
@@ -32,6 +33,7 @@ class Concession(NamedTuple):
     size: float = 1  # as a share of the image's side
     any_network: bool = False  # whether a weaker recipe of the portfolio may be taken
     stacked: bool = False  # whether a portfolio reads an exam as one image, with its slices as the channels
+    shallow: bool = False  # whether a portfolio trains only the later blocks, where it does not stack
 
 
 CONCESSIONS = (
@@ -42,8 +44,9 @@ CONCESSIONS = (
     Concession(20, slices=16, any_network=True, stacked=True),
     Concession(4, slices=8, any_network=True),
     Concession(4, slices=4, any_network=True, stacked=True),
-    Concession(3, slices=4, size=0.75, any_network=True, stacked=True),
-    Concession(3, slices=4, size=0.5, any_network=True, stacked=True),
+    Concession(3, slices=4, any_network=True, stacked=True, shallow=True),
+    Concession(3, slices=4, size=0.75, any_network=True, stacked=True, shallow=True),
+    Concession(3, slices=4, size=0.5, any_network=True, stacked=True, shallow=True),
 )
 
 
@@ -56,6 +59,12 @@ def unhurried(plan: Plan) -> dict[str, Changes]:
     """Return what each cell's default config takes from its portfolio, where time is no object."""
     changes = {cell.name: _with_batch(plan, cell, _entries(plan, cell)[0]) for cell in plan.cohort.cells}
     return {name: own for name, own in changes.items() if own}
+
+
+def shrinks_images(fitted: Plan) -> bool:
+    """Tell whether a budget has given any cell smaller images than its recipe has."""
+    whole = unhurried(replace(fitted, fitted={}))
+    return any(own.get("image_size") != whole.get(name, {}).get("image_size") for name, own in fitted.fitted.items())
 
 
 def has_room_to_search(clock: Clock, seconds: float) -> bool:
@@ -122,7 +131,7 @@ class Fitting:
                 yield concession, _with_batch(self._plan, cell, changes)
 
     def _framing(self, cell: Cell, entry: Entry, concession: Concession) -> Changes:
-        """Return the slices and the image size of a concession, where they are fewer, and may be changed."""
+        """Return the slices, depth and image size of a concession, where they are less, and may be changed."""
         settings = _settings(self._plan, cell, entry)
         changes: Changes = {}
         assert settings.image_size is not None, "the plan fills it in"
@@ -137,7 +146,14 @@ class Fitting:
         may_stack = entry and _may_change(self._plan, cell, "slices") and not self._plan.is_typed(cell, "slice_input")
         if concession.stacked and may_stack and slices > 1 and not (is_stacked or settings.by_slice):
             changes |= {"slice_input": "stacked", "slices": min(slices, STACKED_SLICES)}
+        elif concession.shallow and entry and not is_stacked and self._may_train_less(cell, settings):
+            changes["depth"] = SHALLOW
         return changes
+
+    def _may_train_less(self, cell: Cell, settings: Settings) -> bool:
+        space = self._plan.space(cell)
+        is_offered = "depth" in space.names and space.allows("depth", SHALLOW)
+        return is_offered and settings.depth in ("B1-B5", "B2-B5") and not self._plan.is_typed(cell, "depth")
 
     def _epochs(self, cell: Cell, settings: Settings, seconds: float) -> float:
         return (seconds - self.clock.scoring(cell, settings)) / self.clock.epoch(cell, settings)
