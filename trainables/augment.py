@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import albumentations as A
+import cv2
 import numpy as np
 
 CROP = 150 / 256  # the share of each side that a crop keeps
@@ -61,10 +62,21 @@ class Policy(threading.local):
 
 
 class _AffineBySlice(A.Affine):
-    """This moves one slice at a time. Its parent first copies the slices into channels, which takes longer."""
+    """This moves slices straight into one array. Its parent's checks and copies take longer than the moving does."""
 
     def apply_to_images(self, images: np.ndarray, **params: Any) -> np.ndarray:
-        return np.stack([self.apply(image, **params) for image in images])
+        moved = np.empty(images.shape, images.dtype)
+        matrix, size = params["matrix"][:2], (images.shape[2], images.shape[1])
+        for image, place in zip(images, moved, strict=True):
+            cv2.warpAffine(image, matrix, size, dst=place, flags=self.interpolation)  # what comes into view is 0
+        return moved
+
+
+class _Flip(A.HorizontalFlip):
+    """This mirrors all the slices in one call. NumPy takes several times as long to copy bytes backwards."""
+
+    def apply_to_images(self, images: np.ndarray, *_: Any, **params: Any) -> np.ndarray:
+        return cv2.flip(images.reshape(-1, images.shape[2]), 1).reshape(images.shape)
 
 
 def _apply_one_of(choice: Choice, seed: int, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -77,14 +89,14 @@ def _apply_one_of(choice: Choice, seed: int, arrays: dict[str, np.ndarray]) -> d
 
 def _stages(name: str) -> list[Stage]:
     """Return a policy's stages, except for its crop."""
-    flip: Stage = [[A.HorizontalFlip()]]
+    flip: Stage = [[_Flip()]]
     if name == "flip":
         return [flip]
 
     if name == "geometric":  # Bien et al. 2018
         shifts = {"x": (-SHIFT, SHIFT), "y": (-SHIFT, SHIFT)}
         move = _AffineBySlice(rotate=(-DEGREES, DEGREES), translate_percent=shifts)
-        return [[[move], [A.HorizontalFlip(), A.NoOp()]]]
+        return [[[move], [_Flip(), A.NoOp()]]]
 
     if name in ("mild", "affine"):
         shifts = {"x": (-MILD_SHIFT, MILD_SHIFT), "y": (-MILD_SHIFT, MILD_SHIFT)}
@@ -93,7 +105,7 @@ def _stages(name: str) -> list[Stage]:
         move = _AffineBySlice(rotate=turn, translate_percent=shifts, scale=zoom, keep_ratio=True)
         if name == "affine":  # a flip would exchange labels such as medial and lateral, or anterior and posterior
             return [[[move]]]
-        return [[[move], [A.HorizontalFlip(), A.NoOp()]]]
+        return [[[move], [_Flip(), A.NoOp()]]]
 
     contrast = A.RandomBrightnessContrast(brightness_limit=0, contrast_limit=0.2)
     if name == "reduced":  # Azcona et al. 2020, sections 4.2 to 4.4

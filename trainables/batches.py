@@ -15,7 +15,8 @@ class Batch:
 
     @classmethod
     def of(cls, samples: Sequence[np.ndarray]) -> "Batch":
-        return cls(np.concatenate(samples), [len(sample) for sample in samples])
+        pixels = samples[0] if len(samples) == 1 else np.concatenate(samples)
+        return cls(pixels, [len(sample) for sample in samples])
 
 
 def evaluation_batches(samples: Iterable[np.ndarray]) -> Iterator[Batch]:

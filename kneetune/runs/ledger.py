@@ -1,12 +1,13 @@
 """The ledger writes a search's records while it trains, in a thread of its own, so that the driver waits for no disk.
 
 Its jobs run one at a time, in the order given, and none runs once one has failed. So whenever the process dies,
-the run folder and its mirror each hold a state that the search has passed through.
+the run folder and its mirror each hold a state that the search has passed through. Files that no record
+needs any more are deleted by further threads, since that can take long, and may as well happen late.
 """
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 
 import pandas as pd
@@ -19,6 +20,7 @@ from kneetune.runs.record import Record
 from kneetune.trainables.results import EpochResult, long_rows
 
 MAX_BACKLOG = 256  # jobs. Beyond that the driver waits, or old checkpoints would pile up
+DELETERS = 32  # threads. Each trial has one of them, so that its deletions never meet
 
 
 class Ledger:
@@ -26,6 +28,8 @@ class Ledger:
         self.folder = folder
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="ledger")
         self._backlog: deque[Future[None]] = deque()
+        self._deleters = [ThreadPoolExecutor(1, thread_name_prefix="deleter") for _ in range(DELETERS)]
+        self._deletions: deque[Future[None]] = deque()  # the ledger's thread adds to these
         self._error: Exception | None = None
         # These two belong to the thread: each trial's record as last written, and how many of them need each file.
         self._written = {record.key: record.model_copy() for record in records}
@@ -67,16 +71,20 @@ class Ledger:
 
     def flush(self) -> None:
         """Wait until all is written."""
-        while self._backlog:
-            self._backlog.popleft().result()
+        for jobs in (self._backlog, self._deletions):
+            while jobs:
+                jobs.popleft().result()
         self.check()
 
     def _submit(self, job: Callable[[], None]) -> Future[None]:
         self.check()
-        while self._backlog and (self._backlog[0].done() or len(self._backlog) >= MAX_BACKLOG):
-            self._backlog.popleft().result()
-        self._backlog.append(self._thread.submit(self._run, job))
-        return self._backlog[-1]
+        return self._enqueue(job, self._thread, self._backlog)
+
+    def _enqueue(self, job: Callable[[], None], thread: Executor, backlog: deque[Future[None]]) -> Future[None]:
+        while backlog and (backlog[0].done() or len(backlog) >= MAX_BACKLOG):
+            backlog.popleft().result()
+        backlog.append(thread.submit(self._run, job))
+        return backlog[-1]
 
     def _run(self, job: Callable[[], None]) -> None:
         if self._error is None:
@@ -115,6 +123,10 @@ class Ledger:
         self._users.subtract(files)
         still_needed = {name for name in files if self._users[name] > 0}
         for name in unneeded(sorted(files), still_needed):
-            remove(self.folder.path / name)
-            if self.folder.mirror:
-                self.folder.mirror.delete([name])
+            _, key, *_ = name.split("/")
+            self._enqueue(partial(self._delete, name), self._deleters[hash(key) % DELETERS], self._deletions)
+
+    def _delete(self, name: str) -> None:
+        remove(self.folder.path / name)
+        if self.folder.mirror:
+            self.folder.mirror.delete([name])

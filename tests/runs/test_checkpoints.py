@@ -5,18 +5,20 @@ import os
 import re
 import shutil
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from kneetune import cache
 from kneetune.errors import DamagedFile, UserError
-from kneetune.runs import checkpoints, retry
+from kneetune.runs import checkpoints, ledger, retry
 from kneetune.runs.checkpoints import CannotWrite, needed_files
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.mirror import Mirror, earlier_runs
 from kneetune.runs.mirroring import gather_weights, push_outputs
 from kneetune.runs.storage import Storage
+from kneetune.trainables.results import STATE
 from tests.made_up import DAMAGES, small_run
 from tests.runs.bucket import mock_bucket
 from tests.runs.gcs import mock_gcs
@@ -97,7 +99,16 @@ def test_the_mirror_never_loses_a_checkpoint_that_its_records_name(tmp_path, mon
         keys = [name.split("/")[1] for name in mirror.sizes() if name.endswith("record.json")]
         assert {name for key in keys for name in needed_files(mirror.record(key))} <= stored_checkpoints(mirror)
 
-    monkeypatch.setattr(Mirror, "delete", checked)
+    def alone(function):
+        def locked(*arguments):
+            with lock:
+                function(*arguments)
+
+        return locked
+
+    lock = threading.Lock()  # so that each check sees one state of the mirror
+    monkeypatch.setattr(Mirror, "delete", alone(checked))
+    monkeypatch.setattr(Mirror, "push", alone(Mirror.push))
     made_up.play(slots=3)
     assert len(deleted) > 5
 
@@ -203,11 +214,11 @@ def test_a_damaged_cache_entry_in_storage_is_refused_and_published_again(tmp_pat
 
 def failing_now_and_then(function, error, times):
     """Each call fails so many times before it works."""
-    failures = []
+    calls = Counter()
 
     def unsteady(*arguments):
-        failures.append(error)
-        if len(failures) % (times + 1):
+        calls[threading.get_ident()] += 1
+        if calls[threading.get_ident()] % (times + 1):
             raise error
         return function(*arguments)
 
@@ -243,3 +254,18 @@ def test_a_lasting_fault_ends_the_search_and_only_one_that_might_pass_is_waited_
     with pytest.raises(CannotWrite, match=str(tmp_path)):
         checkpoints.Destination(str(tmp_path), None).write(1, save)
     assert len(folders) == tries and not list(tmp_path.iterdir())
+
+
+def test_records_are_written_while_a_deletion_hangs(tmp_path, monkeypatch):
+    all_written, remove = threading.Event(), ledger.remove
+    monkeypatch.setattr(ledger, "remove", lambda path: all_written.wait(60) and remove(path))
+    made_up = run_with(tmp_path / "run", None)
+    dispatcher = made_up.dispatcher()
+    while leg := dispatcher.start_leg():
+        made_up.run_leg(dispatcher, leg)
+    dispatcher.ledger._backlog[-1].result(timeout=30)
+    assert not any(record.live for record in made_up.folder.records())
+    assert list(tmp_path.rglob(STATE))
+    all_written.set()
+    dispatcher.close()
+    assert not list(tmp_path.rglob(STATE))

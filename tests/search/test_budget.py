@@ -143,6 +143,16 @@ def test_a_smaller_budget_gives_up_epochs_first_and_the_image_last(spend):
     assert [settings.lr for settings in found] == [1e-4] * 3 + [1e-2] * 2
 
 
+def test_single_images_keep_their_size_by_training_fewer_blocks_and_no_refit(spend, tmp_path):
+    write_phantoms(tmp_path / "flat", train=800, valid=10, size=96, slices=(1, 1))
+    keys = [f"data={tmp_path / 'flat'}", "vary.depth=[B1-B5,B3-B5]"]
+    runs = [spend(seconds, *keys, out=str(seconds)) for seconds in (80, 48, 37.5, 33)]
+    assert [(run.default.depth, run.default.image_size, run.share.slots) for run in runs] == [
+        ("B1-B5", 96, 2), ("B3-B5", 96, 2), ("B3-B5", 96, 1), ("B3-B5", 48, 1),
+    ]  # fmt: skip
+    assert spend(37.5, *keys, "trial.depth=B1-B5", "vary.depth=null", out="typed").default.depth == "B1-B5"
+
+
 def test_what_the_user_has_typed_is_not_fitted(spend):
     found = spend(40, "trial.image_size=96", "trial.slices=10", f"trial.backbone={STRONG}", having=[STRONG]).default
     assert (found.backbone, found.slices, found.image_size, found.epochs) == (STRONG, 10, 96, 1)

@@ -5,10 +5,13 @@ import re
 
 import pytest
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 from kneetune.cli.main import main
 from kneetune.trainables import gpu
-from kneetune.trainables.device import Device
+from kneetune.trainables.device import Device, describe_device
+from kneetune.trainables.forward import run_batch
+from kneetune.trainables.trying import small_workloads
 from tests.support import ONE_TRIAL, search_without_ray
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040)."
@@ -70,3 +73,35 @@ def test_the_trials_on_a_card_fit_it_together_with_their_contexts(sharers, monke
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", caps.append)
     gpu.limit_memory(1 / sharers)
     assert sharers * (caps[0] * total + gpu.CONTEXT) == pytest.approx(total)
+
+
+@pytest.mark.parametrize("work", [small_workloads()[place] for place in (0, 4, 8)], ids=["resnet", "unet", "grouped"])
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+def test_a_forward_pass_and_its_loss_keep_every_tensor_on_the_card(work, monkeypatch):
+    """These tensors have no values, but claim to be on CUDA. As real ones do, they refuse to meet one of the host's."""
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
+    device = Device("cuda", torch.float16)
+    with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
+        with torch.device("cuda"):
+            network = work.build()
+        outputs = run_batch(network, work.batch(12), device, mirrored=True)
+        targets = device.send(work.training.made_up_targets(work.settings, work.outputs, 12))
+        loss = work.training.loss(work.settings, outputs, targets)
+    assert (outputs.shape[:2], outputs.dtype, loss.device.type) == ((12, work.outputs), torch.float32, "cuda")
+
+
+@pytest.mark.parametrize(("has_bfloat16", "title"), [(True, "NVIDIA L4, in bfloat16"), (False, "Tesla T4, in float16")])
+def test_a_card_computes_in_the_half_precision_that_it_has(has_bfloat16, title, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bfloat16)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: title.partition(",")[0])
+    assert describe_device("auto", gpu=True) == title
+    assert describe_device("float32", gpu=True).endswith("in float32")
+    assert describe_device("float32", gpu=False) == "CPU, in float32"
+
+
+@pytest.mark.parametrize(("answer", "share"), [("87", 0.87), ("[N/A]", None)])
+def test_the_driver_says_how_busy_a_card_is(failing_card, tmp_path, answer, share):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\ntest $3 = --id=GPU-1234 && echo '{answer}'\n")
+    assert gpu.busy_share("GPU-1234") == share
+    assert gpu.busy_share("GPU-5678") is None
