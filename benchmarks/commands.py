@@ -54,7 +54,7 @@ def export(root):
 
 def time_predict(root):
     """A further exam's time is the slope between two sizes, and the start is what that leaves of the smaller."""
-    model, sizes = export(root), (1, 6)
+    model, sizes = export(root), (1, 4)
     ours, plain = [], []
     for exams in sizes:
         generate(data := root / f"new{exams}", exams, 256, slices=30)
