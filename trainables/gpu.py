@@ -19,6 +19,7 @@ class UnusableGpu(UserError):
 def require_usable() -> None:
     """Raise if there is a card and nothing runs on it. Under too old a driver, PyTorch still counts the cards."""
     if torch.cuda.device_count() == 0:
+        _refuse_unseen_card()
         return
     error = _trouble()
     if error is None:
@@ -33,14 +34,15 @@ def require_usable() -> None:
     )
 
 
-def unseen_card() -> str | None:
-    """Return a complaint if the driver knows of a card that PyTorch does not count, as under a build for the CPU."""
-    if torch.cuda.device_count() or "CUDA_VISIBLE_DEVICES" in os.environ or not _ask_driver("name"):
-        return None
-    return (
-        f"torch {torch.__version__} does not see the GPU ({_card_and_driver()}), so trials would train on the CPU. "
-        "Install a build of torch and torchvision for CUDA."
-    )
+def _refuse_unseen_card() -> None:
+    """Raise if the driver knows of a card that PyTorch does not count, unless the environment has hidden it."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    is_hidden = visible in ("", "-1") or (visible is not None and torch.version.cuda is not None)
+    if not is_hidden and _ask_driver("name"):
+        raise UnusableGpu(
+            f"torch {torch.__version__} does not see the GPU ({_card_and_driver()}). Install a build of torch and "
+            "torchvision for CUDA. resources.gpus=0 trains on the CPU."
+        )
 
 
 def current_card() -> str:

@@ -46,8 +46,6 @@ def check_up(timed: Settings, storage: Storage | None) -> dict[str, list[Finding
         gpu.require_usable()
     except (UserError, RuntimeError) as error:
         return {"GPU": [Finding("start", _one_line(error), is_sound=False)]}
-    if complaint := gpu.unseen_card():
-        return {"GPU": [Finding("start", complaint, is_sound=False)]}
     kinds = {torch.cuda.get_device_name(card): card for card in reversed(range(torch.cuda.device_count()))}
     return dict(_check_device(card, timed, storage) for card in kinds.values() or [None])
 

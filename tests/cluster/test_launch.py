@@ -105,8 +105,9 @@ def test_a_reboot_before_the_first_search_gives_no_quiet_local_run(laptop, monke
     (laptop / "ssh").write_text('#!/bin/sh\necho "$@" >> asked; exit $(cat code)')
     (laptop / "ssh").chmod(0o700)
     shipped = (ROOT / "cluster.yaml").read_text()
-    (laptop / "cluster.yaml").write_text(shipped)
-    assert find_cluster(None) is None and not capsys.readouterr().out
+    for unready in (shipped, shipped + "half: [edited"):
+        (laptop / "cluster.yaml").write_text(unready)
+        assert find_cluster(None) is None and not capsys.readouterr().out
 
     (laptop / "cluster.yaml").write_text(shipped.replace("YOUR_USER", "me"))
     assert find_cluster(None) is None and not (laptop / "asked").exists()

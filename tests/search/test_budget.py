@@ -145,12 +145,13 @@ def test_a_smaller_budget_gives_up_epochs_first_and_the_image_last(spend):
 
 def test_single_images_keep_their_size_by_training_fewer_blocks_and_no_refit(spend, tmp_path):
     write_phantoms(tmp_path / "flat", train=800, valid=10, size=96, slices=(1, 1))
-    keys = [f"data={tmp_path / 'flat'}", "vary.depth=[B1-B5,B3-B5]"]
-    runs = [spend(seconds, *keys, out=str(seconds)) for seconds in (80, 48, 37.5, 33)]
+    (tmp_path / "space.yaml").write_text(SPACE.replace("vary:", "vary:\n  depth: [B1-B5, B3-B5]"))
+    keys = [f"data={tmp_path / 'flat'}", f"space={tmp_path / 'space.yaml'}"]
+    runs = [spend(seconds, *keys, out=str(seconds)) for seconds in (80, 46, 36, 29)]
     assert [(run.default.depth, run.default.image_size, run.share.slots) for run in runs] == [
         ("B1-B5", 96, 2), ("B3-B5", 96, 2), ("B3-B5", 96, 1), ("B3-B5", 48, 1),
     ]  # fmt: skip
-    assert spend(37.5, *keys, "trial.depth=B1-B5", "vary.depth=null", out="typed").default.depth == "B1-B5"
+    assert spend(36, *keys, "trial.depth=B1-B5", out="typed").default.depth == "B1-B5"
 
 
 def test_what_the_user_has_typed_is_not_fitted(spend):
@@ -255,6 +256,7 @@ def test_a_portfolio_holds_recipes_that_name_a_network_and_lie_in_the_space(stud
 
 
 def test_a_typed_recipe_goes_with_a_typed_backbone_that_excludes_the_others(study):
-    config, _ = load_config([f"space={study / 'space.yaml'}", "portfolio.weak.lr=0.5", f"vary.backbone=[{WEAK}]"])
+    keys = ["portfolio.weak.lr=0.5", f"vary.backbone=[{WEAK}]"]
+    config, _ = load_config([f"space={study / 'space.yaml'}", f"data={study / 'data'}", *keys])
     (entry,) = usable_entries(config, Space(config.vary), config.trial)
     assert (entry["backbone"], entry["lr"]) == (WEAK, 0.5)

@@ -55,7 +55,10 @@ def unaccounted_files() -> list[Path]:
     known = {config["cluster_name"] for config in _cached_by_ray()}
     found = []
     for file in [Path("cluster.yaml"), *sorted(Path("clusters").glob("*.yaml"))]:
-        config = _our_config(file)
+        try:
+            config = _our_config(file)
+        except UserError:  # it is still being edited, and `ray up` could not have read it either
+            continue
         if config and _is_filled_in(config) and config["cluster_name"] not in known and not _has_record(config):
             found.append(file)
     return found
