@@ -54,14 +54,17 @@ BACKBONE_EFFECTS = [0, 0.02, 0.04]
 TRIAL_NOISE = 0.015
 
 
-def search(world, seed):
-    """Return whether the verdict is `better`, the band's cover, and what the recommendation and plain ASHA lose."""
-    found = world.recommendation(world.search(seed))
+def search(world, seed, scouting=True):
+    """Return whether the verdict is `better`, the band's cover, what the recommendation and plain ASHA lose, and
+    the epochs that were trained.
+    """
+    records = world.search(seed, scouting=scouting)
+    found = world.recommendation(records)
     at = [found.curve.values.index(value) for value in world.values]
     covered = (np.take(found.curve.low, at) <= world.truth) & (world.truth <= np.take(found.curve.high, at))
     luckiest = ranked(world.search(seed, covering=False))[0]
     values = found.settings[world.setting], getattr(luckiest.settings, world.setting)
-    return found.verdict == "better", covered.mean(), *map(world.loss, values)
+    return found.verdict == "better", covered.mean(), *map(world.loss, values), sum(r.scored_epochs for r in records)
 
 
 def check_verdicts(pool, searches):

@@ -26,11 +26,15 @@ PATIENTS_SHARE = 0.5  # of a trial's noise, in variance, that comes from which p
 def climb(whole, ladder):
     """Return trials that were trained to their end as this ladder would have left them."""
     epochs = whole[0].settings.epochs
+    whole = ladder.starting_order(sorted(whole, key=lambda record: not record.default)) if ladder.scouting else whole
     records = [record.model_copy(update={"status": "paused", "epochs": []}) for record in whole]
     while verdicts := ladder.verdicts(records):
         for record, full in zip(records, whole, strict=True):
             if verdicts.get(record.key) == "go":
-                end = min(rung for rung in (*ladder.rungs, epochs) if rung > len(record.epochs))
+                pauses = (
+                    epoch for epoch in ladder.pauses if epoch > len(record.epochs) and ladder.holds(record, epoch)
+                )
+                end = min(pauses, default=epochs)
                 record.epochs = full.epochs[:end]
                 record.status = "finished" if end == epochs else "paused"
             elif verdicts.get(record.key) == "stop":
@@ -96,8 +100,9 @@ class World:
             for value, scores in zip(self.values, by_epoch.T, strict=True)
         ]
 
-    def search(self, seed, covering=True):
-        return climb(self.trials(seed), Ladder(LENGTHS[:-1], 3, covering=covering))
+    def search(self, seed, covering=True, scouting=True):
+        trials, ladder = self.trials(seed), Ladder(LENGTHS[:-1], 3, covering=covering)
+        return climb(trials, ladder.with_scouts(trials) if scouting else ladder)
 
     def recommendation(self, records):
         return Judge(Evidence(records, [], [self.setting]), self._patient_variance).recommendation()

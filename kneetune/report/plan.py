@@ -12,6 +12,7 @@ from kneetune.search.planning.base import OF_THE_BACKBONE
 from kneetune.search.planning.cost import Clock, planned_epochs
 from kneetune.search.planning.identity import data_notes
 from kneetune.search.planning.plan import Plan
+from kneetune.search.scheduling.scouting import GLANCE, SCOUTS
 from kneetune.trainables.cell import Cell
 from kneetune.trainables.settings import Settings
 
@@ -97,6 +98,8 @@ def _search(plan: Plan) -> str:
         parts = [f"{counted(plan.count, 'trial')} in {cells} (varying {varied or 'nothing'})"]
     rungs = sorted({rung for part in plan.cells.values() for rung in part.ladder.rungs})
     parts.append(f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping")
+    if any(part.ladder.scouting for part in plan.cells.values()):
+        parts.append(f"{SCOUTS} scouts go ahead, and the rest pass epoch {GLANCE} only if a value may beat the default")
     if plan.reruns and plan.config.reruns is None:
         parts.append("then the leaders again under new seeds, if the budget has room")
     elif plan.reruns:
@@ -136,7 +139,8 @@ def _workers(share: Share) -> str:
 def _cost(plan: Plan, clock: Clock | None) -> str:
     parts = []
     if plan.sampled != MAX_SAMPLED:  # or else the budget alone says how much is trained
-        parts.append(f"about {sum(planned_epochs(plan, cell) for cell in plan.cells)} epochs")
+        bound = "up to" if any(part.ladder.scouting for part in plan.cells.values()) else "about"
+        parts.append(f"{bound} {sum(planned_epochs(plan, cell) for cell in plan.cells)} epochs")
     if clock and plan.config.budget and (clock.search() == plan.config.budget or not plan.explores):
         parts.append("up to the whole budget")
     elif clock:

@@ -33,6 +33,7 @@ class Record(BaseModel):
     default: bool = False
     choices: dict[str, Any] = {}  # what the search picked, by its path under `vary`
     number: int | None = None  # its place in its cell's order, where trials are sampled
+    scouted_at: tuple[int, ...] = ()  # for a scout, which goes ahead of its grid: the epochs of its cell's rungs
     enlarged_from: str | None = None  # the key of the leader whose recipe it trains for longer, or on more pixels
     refit: int = 0  # counts a recipe's trainings on the tuning exams too; 0 for a trial that holds them out
     stand_in: str | None = None  # for a refit: the key of the trial whose tuning outputs describe it

@@ -52,7 +52,9 @@ def _paused_trials(plan: Plan, cell: Cell, slots: int) -> int:
     part = plan.cells[cell]
     trials = trial_count(plan, cell)
     paused = trials // SETTLINGS  # a large cell is not judged after every leg
-    if part.ladder.rungs:
+    if part.ladder.scouting:  # all may wait for the scouts
+        paused += trials
+    elif part.ladder.rungs:
         # Sampled trials are judged as they arrive, so only those of the start and those in flight wait.
         arriving = min(trials, FIRST_SAMPLED + slots) if plan.sampled else trials
         paused += part.ladder.places(0, arriving)

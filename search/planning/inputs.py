@@ -67,7 +67,7 @@ class Inputs:
             targets=self._targets(cell),
             task_targets=self.cohort.targets,
             masks=self._masks(cell, framing),
-            rungs=self.plan.cells[cell].ladder.rungs if cell in self.plan.cells else (),
+            rungs=self.plan.cells[cell].ladder.pauses if cell in self.plan.cells else (),
             refit=refit,
             measures_error=self.plan.members > 1 or self.plan.refits > 0 or self.plan.has_portfolio,
         )

@@ -242,6 +242,8 @@ class Plan:
         if any(settings.crop_mm for settings in extremes):
             require_spacing(self.cohort.exams, self.cohort.survey, cell.planes)
         ladder = self._ladder(cell, default, extremes, self.sampled or len(trials)).fair_to(trials)
+        if self.config.asha.first_rung is None:  # one that is given is promised to every trial
+            ladder = ladder.with_scouts(trials)
         return CellPlan(self._shapes(cell), space, default, ladder.starting_order(trials), extremes, ladder, portfolio)
 
     def _ladder(self, cell: Cell, default: Settings, recipes: list[Settings], trials: int) -> Ladder:

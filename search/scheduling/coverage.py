@@ -39,8 +39,12 @@ def heats(trials: Sequence[Record], places: int) -> list[Heat]:
     return ends + _split(_among(trials, inner), positions[inner], places - len(ends))
 
 
-def contenders(trials: Sequence[Record], rungs: Sequence[int], rivals: Sequence[Record], places: int) -> set[str]:
+def contenders(
+    trials: Sequence[Record], rungs: Sequence[int], rivals: Sequence[Record], places: int, gone: Record | None = None
+) -> set[str]:
     """Return the keys of the rivals that go on, given all the trials' scores at these rungs.
+
+    `gone` is a rival that has one of the places already.
 
     The first is the one that is expected to add most to the default's score. Each next one is, of those that could
     still win, the farthest from all that go on. Where none is left that could, it is again the one that adds most.
@@ -48,8 +52,8 @@ def contenders(trials: Sequence[Record], rungs: Sequence[int], rivals: Sequence[
     fit = Fit(trials, rungs=rungs)
     merits = fit.trial_merits()  # (draws, trials)
     keys = {rival.key for rival in rivals}
-    left = [number for number, trial in enumerate(fit.trials) if trial.key in keys]
-    going = [number for number, trial in enumerate(fit.trials) if trial.default]
+    left = [number for number, trial in enumerate(fit.trials) if trial.key in keys and trial is not gone]
+    going = [number for number, trial in enumerate(fit.trials) if trial.default or trial is gone]
     favourite = merits[:, max([*going, *left], key=lambda number: merits[:, number].mean())]
     could_win = (merits >= favourite[:, None]).mean(axis=0) >= CHANCE
 
@@ -59,7 +63,7 @@ def contenders(trials: Sequence[Record], rungs: Sequence[int], rivals: Sequence[
     def distance(number: int) -> float:
         return np.linalg.norm(fit.places[going] - fit.places[number], axis=1).min()
 
-    for place in range(min(places, len(left))):
+    for place in range(min(places - 1 if gone else places, len(left))):
         hopeful = [number for number in left if could_win[number]]
         chosen = max(hopeful, key=distance) if place and hopeful else max(left, key=expected_best)
         going.append(chosen)

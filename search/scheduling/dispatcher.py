@@ -167,6 +167,7 @@ class Dispatcher:
             self.records[record.key] = record
             record.default = planned.default
             record.choices = planned.choices
+            record.scouted_at = planned.scouted_at
             if record.status == "failed":  # a new start is a new chance: the cause may have been mended
                 record.status = record.resting
                 record.error = None

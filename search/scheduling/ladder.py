@@ -6,6 +6,7 @@ could change that, and is paused until then. So no rung waits for its last trial
 the order of arrival.
 
 Along an ordered setting of a grid, the same number go on, but they are chosen to cover its range: see `coverage`.
+Along a fine grid, some of them go ahead, and the others follow only if there is hope: see `scouting`.
 
 Where trials are sampled, n is those so far and some are always outstanding. There a trial also goes on once it
 is among the best 1/factor of those that have arrived.
@@ -15,15 +16,14 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from kneetune.runs.record import Record
 from kneetune.search.scheduling.coverage import Heat, coarse_to_fine, contenders, has_range, heats
+from kneetune.search.scheduling.scouting import GLANCE, SCOUTS, Verdict, can_scout, early_verdicts, leading_scout
 from kneetune.search.selection.claims.fit import MOST_TRIALS
 
 FIRST_SAMPLED = 6  # so many trials, the default among them, are drawn at random and start together
 FAIR_RUNG = 0.5  # from this share of the epochs on, slow starters need no protection
-Verdict = Literal["go", "wait", "stop"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Ladder:
     within: str | None = None  # a varied name: only trials that agree on it are compared
     growing: bool = False  # whether more trials keep being sampled
     covering: bool = False  # whether the trials that go on must cover the range of an ordered setting
+    scouting: bool = False  # whether scouts go ahead of the other trials
 
     @classmethod
     def build(cls, first: int, factor: int, epochs: int, within: str | None = None, growing: bool = False) -> "Ladder":
@@ -49,18 +50,33 @@ class Ladder:
         is_early = bool(self.rungs) and self.rungs[0] < FAIR_RUNG * trials[0].settings.epochs
         return replace(self, covering=is_early and has_range(trials))
 
+    def with_scouts(self, trials: Sequence[Record]) -> "Ladder":
+        """Return this ladder, made to send scouts ahead if they suit the grid."""
+        is_one_field = self.covering and self.within is None
+        return replace(self, scouting=is_one_field and can_scout(trials, self.rungs, self.places(0, len(trials))))
+
+    @property
+    def pauses(self) -> tuple[int, ...]:
+        """The epochs after which a trial may have to wait or stop."""
+        return (GLANCE, *self.rungs) if self.scouting else self.rungs
+
     def places(self, level: int, trials: int) -> int:
         """Return how many of a cell's trials go on from a rung. The first rung is level 0."""
         return math.ceil(trials / self.factor ** (level + 1))
 
     def holds(self, record: Record, epoch: int) -> bool:
         """Tell whether a trial must be judged after this epoch. Only new configs are, and never the default."""
-        return epoch in self.rungs and record.explores and not record.default
+        pauses = self.rungs[1:] if record.scouted_at else self.pauses  # a scout has its place at the first rung
+        return epoch in pauses and record.explores and not record.default
 
     def verdicts(self, records: Sequence[Record]) -> dict[str, Verdict]:
         """Return what each unfinished trial of the cell should do next, by its key."""
         verdicts: dict[str, Verdict] = {record.key: "go" for record in records if record.live}
         for rivals in self._groups(records):
+            early = early_verdicts(rivals, self.rungs) if self.scouting else None
+            if early is not None:
+                verdicts |= early
+                continue
             for level in range(len(self.rungs)):
                 self._judge_at(level, rivals, verdicts)
         return verdicts
@@ -69,6 +85,7 @@ class Ladder:
         """Order a grid from coarse to fine, so that a search that is cut short has still seen its whole range.
 
         Where there are heats, one trial a heat starts that way. The others follow by heat, so that some go on early.
+        The first few after the default are marked as the scouts, if the ladder has any.
         """
         ordered = coarse_to_fine(trials)
         if not self.covering:
@@ -78,7 +95,11 @@ class Ladder:
             for neighbours, _ in self._heats(0, rivals):
                 first, *others = neighbours
                 turn |= {record.key: len(ordered) + turn[first.key] for record in others}
-        return sorted(ordered, key=lambda record: turn[record.key])
+        ordered.sort(key=lambda record: turn[record.key])
+        if self.scouting:
+            scouts = slice(1, 1 + SCOUTS)
+            ordered[scouts] = [record.model_copy(update={"scouted_at": self.rungs}) for record in ordered[scouts]]
+        return ordered
 
     def epochs_left(self, records: Sequence[Record]) -> int:
         """Estimate how many epochs the cell has still to train."""
@@ -126,13 +147,14 @@ class Ladder:
             return
         scored = [record for record in rivals if self.rungs[0] <= min(record.scored_epochs, record.settings.epochs - 1)]
         arrived = [r for r in scored if rung <= min(r.scored_epochs, r.settings.epochs - 1) and not r.default]
-        going = contenders(scored, self.rungs[: level + 1], arrived, self.places(level, len(rivals)))
+        leader = leading_scout(rivals, self.rungs)
+        going = contenders(scored, self.rungs[: level + 1], arrived, self.places(level, len(rivals)), gone=leader)
         verdicts |= dict.fromkeys((record.key for record in standing if record.key not in going), "stop")
 
     def _rank(self, rung: int, rivals: Sequence[Record], places: int, verdicts: dict[str, Verdict]) -> None:
         """Give the places to the best scores, as soon as no outstanding trial could change that."""
         arrived = [record for record in rivals if record.scored_epochs >= rung]
-        arrived.sort(key=lambda record: (record.merit(rung), record.key), reverse=True)
+        arrived.sort(key=lambda record: (bool(record.scouted_at), record.merit(rung), record.key), reverse=True)
         outstanding = _outstanding(rung, rivals, verdicts)
         sure_places = places - outstanding  # these hold even if every outstanding trial turns out better
         if self.growing:

@@ -44,7 +44,7 @@ def test_a_bad_default_is_beaten_by_a_value_from_the_flat_top():
 
 
 def test_where_nothing_matters_the_default_is_recommended_and_the_band_holds_the_truth():
-    better, covered, _, _ = np.mean([claims.search(FLAT, seed) for seed in range(20)], axis=0)
+    better, covered, *_ = np.mean([claims.search(FLAT, seed) for seed in range(20)], axis=0)
     assert better <= 0.1 and covered >= 0.9
     found = FLAT.recommendation(FLAT.search(0))
     assert (found.verdict, found.settings) == ("tie", {"augment_p": 0.5})

@@ -38,7 +38,8 @@ class Fit:
         self.places = places_of([trial.settings for trial in self.trials], self.axes)
 
         full = max(trial.settings.epochs for trial in self.trials)
-        early = rungs or _common_lengths(self.trials)
+        # Beside scouts, trials may stand after one epoch, which says too little of the end to be fitted.
+        early = rungs or max(trial.scouted_at for trial in self.trials) or _common_lengths(self.trials)
         rows = []  # the trial, the length and the score
         for number, trial in enumerate(self.trials):
             reached = [epoch for epoch in early if epoch <= trial.scored_epochs and epoch < trial.settings.epochs]
@@ -46,6 +47,7 @@ class Fit:
             if trial.status == "finished" and not rungs:
                 rows.append((number, 1.0, trial.best().score))
         numbers, lengths, scores = map(np.array, zip(*rows, strict=True))
+        self.scored = sorted(set(numbers.tolist()))  # the numbers of the trials that the fit has a score of
         points = Points(self.places, numbers, lengths, numbers)
         ordered = np.array([axis.ordered for axis in self.axes])
         self.process = Process(points, self.sign * scores, ordered, noise or Noise())

@@ -141,7 +141,7 @@ class Judge:
 
     def _twin(self, number: int, taken: set[int]) -> int:
         """Return the longest of the trials that lie right beside this one, or else this one."""
-        distances = {other: self.evidence.distance(number, other) for other in range(len(self.trials))}
+        distances = {other: self.evidence.distance(number, other) for other in self.evidence.fit.scored}
         near = [other for other, distance in distances.items() if distance <= TWINS and other not in taken]
         return min(near, key=lambda other: (-self.trials[other].scored_epochs, distances[other]), default=number)
 
