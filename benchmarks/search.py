@@ -1,10 +1,12 @@
 """Whole searches as whole processes: kneetune against the papers' loop (A) and stock Ray Tune (B).
 
-Naming sides (serial, stock_tune, kneetune, float32, grid) runs only those, and shows the others' stored results.
+kneetune and B take turns under three seeds. Naming runs, such as `kneetune:1` or `serial:0`, makes only those, and
+shows them with the stored ones. The sides are serial, stock_tune, kneetune, float32 and grid.
 """
 
 import json
 import os
+import re
 import shutil
 import sys
 
@@ -14,14 +16,11 @@ import pandas as pd
 
 from benchmarks import jobs
 from benchmarks.measure import KNEETUNE, command_line, whole_process
-from kneetune.data.targets import Target
-from kneetune.kinds.classification.bootstrap import Bootstrap, Calls
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.held_out import Source, read_held_out
 from kneetune.runs.record import winners
 from kneetune.trainables.device import Device
 from kneetune.trainables.tasks.binary.metrics import WeightedExams
-from kneetune.trainables.tasks.classification.coding import coding_of
 
 NAMES = {
     "serial": "A: the papers' loop",
@@ -31,18 +30,24 @@ NAMES = {
     "grid": "kneetune, full grid",
 }
 KEYS = {"kneetune": [], "float32": ["trial.precision=float32"], "grid": ["scheduler=none"]}
-REPEAT_BELOW = 300  # seconds
+RUNS = [
+    "serial:0",
+    *(f"{side}:{seed}" for seed in range(3) for side in ("kneetune", "stock_tune")),
+    "float32:0",
+    "grid:0",
+]
 
 
 def baseline(side, file, out):
+    """A baseline is unseeded, as such scripts are, so each of its runs has other luck."""
     ran = whole_process([sys.executable, "-m", f"benchmarks.baselines.{side}", file, out])
     return ran, json.loads((out / "result.json").read_text())
 
 
-def product(side, file, out):
+def product(side, seed, file, out):
     """With an empty cache, so that preparing the images is part of the time."""
     job = json.loads(file.read_text())
-    keys = [*job["keys"], *KEYS[side], f"data={job['data']}", f"out={out / 'run'}", "cluster=none"]
+    keys = [*job["keys"], *KEYS[side], f"seed={seed}", f"data={job['data']}", f"out={out / 'run'}", "cluster=none"]
     ran = whole_process([KNEETUNE, "search", *keys], os.environ | {"KNEETUNE_CACHE": str(out / "cache")})
     folder = RunFolder(out / "run")
     records = folder.records()
@@ -56,67 +61,62 @@ def product(side, file, out):
     }
 
 
-def run(side, file):
-    """The median of three runs, or one long one. The full grid is there for its score alone."""
-    out, results = file.parent / side, []
-    while not results or (len(results) < 3 and results[0]["seconds"] < REPEAT_BELOW and side != "grid"):
-        shutil.rmtree(out, ignore_errors=True)
-        out.mkdir()
-        ran, result = (product if side in KEYS else baseline)(side, file, out)
-        results.append(result | {"seconds": ran.seconds + result.get("extrapolated", 0), "gigabytes": ran.gigabytes})
-    median = sorted(results, key=lambda result: result["seconds"])[len(results) // 2]
-    out.with_suffix(".json").write_text(json.dumps(median | {"runs": [result["seconds"] for result in results]}))
+def run(side, seed, file):
+    out = file.parent / f"{side}-{seed}"
+    shutil.rmtree(out, ignore_errors=True)
+    out.mkdir()
+    ran, result = product(side, seed, file, out) if side in KEYS else baseline(side, file, out)
+    result |= {"seconds": ran.seconds + result.get("extrapolated", 0), "gigabytes": ran.gigabytes}
+    out.with_suffix(".json").write_text(json.dumps(result))
 
 
-def show(results, test):
-    labels, ours = test["label"].to_numpy(float), results["kneetune"]
-    print(f"{'':22}{'seconds':>8}{'ratio':>8}{'epochs':>8}{'peak GB':>9}  AUC on {len(test)} test exams")
-    for side, result in results.items():
-        row = f"{NAMES[side]:22}{result['seconds']:8.0f}{result['seconds'] / ours['seconds']:8.2f}"
-        row += f"{result['epochs']:8}{result['gigabytes']:9.1f}"
-        row += f"  {WeightedExams(labels).score('auc', np.array(result['test']))[0]:.3f}" if "test" in result else "  -"
-        row += "  extrapolated from three full trials" if result.get("extrapolated") else ""
-        if len(result["runs"]) > 1:
-            row += f"  median of {len(result['runs'])}"
-        print(row)
-    bootstrap = Bootstrap.of(coding_of(Target()), labels, pd.factorize(test["patient"])[0])
-    for side in sorted(results.keys() & {"grid", "stock_tune"}):
-        gap = bootstrap.difference("auc", *(Calls(np.c_[result["test"]]) for result in (ours, results[side])))
-        low, high = gap.interval
-        print(f"kneetune's AUC minus that of {NAMES[side]}: {gap.difference:+.3f} ({low:+.3f} to {high:+.3f})")
+def stored_runs(folder, test):
+    """Return a row for each run that the job's folder holds."""
+    exams, rows = WeightedExams(test["label"].to_numpy(float)), []
+    for side in NAMES:
+        for path in sorted(folder.glob(f"{side}-*.json")):
+            result = json.loads(path.read_text())
+            auc = exams.score("auc", np.array(result.pop("test")))[0] if "test" in result else np.nan
+            rows.append(result | {"side": NAMES[side], "seed": path.stem.rpartition("-")[2], "auc": auc})
+    return pd.DataFrame(rows)
+
+
+def show(runs):
+    print(runs[["side", "seed", "seconds", "epochs", "gigabytes", "auc"]].round(3).to_string(index=False))
+    means = runs.groupby("side", sort=False).mean(numeric_only=True)
+    if "kneetune" not in means.index:
+        return
+    ours = means.loc["kneetune"]
+    means["ratio"] = means["seconds"] / ours["seconds"]
+    print(f"\nMeans:\n{means[['seconds', 'ratio', 'epochs', 'auc']].round(3)}")
     busy = ours["epoch_seconds"] / joblib.cpu_count()
     print(f"Workers train or validate for {busy / ours['training']:.1%} of the time from Ray's start to the last epoch")
-    for side in sorted(results.keys() & {"serial", "stock_tune"}):
-        theirs = results[side]
-        fewer, faster = (
-            theirs["epochs"] / ours["epochs"],
-            theirs["seconds"] / theirs["epochs"] / (busy / ours["epochs"]),
-        )
+    for name in means.index.intersection([NAMES["serial"], NAMES["stock_tune"]]):
+        theirs = means.loc[name]
+        fewer = theirs["epochs"] / ours["epochs"]
+        faster = theirs["seconds"] / theirs["epochs"] / (busy / ours["epochs"])
         print(
-            f"Against {NAMES[side]}: {fewer:.2f}× fewer epochs, {faster:.2f}× less time an epoch "
+            f"Against {name}: {fewer:.2f}× fewer epochs, {faster:.2f}× less time an epoch "
             f"(theirs with its overhead), and {busy / ours['seconds']:.2f}× for the time outside them"
         )
 
 
 def main(name, asked):
-    if unknown := set(asked) - NAMES.keys():
-        sys.exit(f"There is no side {unknown.pop()}; choose from {', '.join(NAMES)}.")
+    if unknown := [one for one in asked if not re.fullmatch(rf"({'|'.join(NAMES)}):\d+", one)]:
+        sys.exit(f"{unknown[0]} is no SIDE:SEED; the sides are {', '.join(NAMES)}.")
     file = getattr(jobs, name)()
-    sides = ["serial", "kneetune"] if name == "depth" else list(NAMES)
+    usual = ["serial:0", "kneetune:0"] if name == "depth" else RUNS
     if Device.find() == Device.find("float32"):
-        sides = [side for side in sides if side != "float32"]
+        usual = [one for one in usual if one != "float32:0"]
     print(f"{name}: {joblib.cpu_count()} cores; {Device.find()}", flush=True)
-    for side in asked or sides:
-        run(side, file)
-    stored = {side: file.with_name(f"{side}.json") for side in sides}
-    results = {side: json.loads(path.read_text()) for side, path in stored.items() if path.exists()}
-    if "kneetune" in results:
-        if earlier := [side for side in results if asked and side not in asked]:
-            print(f"From earlier runs: {', '.join(earlier)}")
-        show(results, pd.read_csv(file.parent / "data" / "exams.csv").query("split == 'test'"))
+    for one in asked or usual:
+        run(*one.split(":"), file)
+    show(stored_runs(file.parent, pd.read_csv(file.parent / "data" / "exams.csv").query("split == 'test'")))
 
 
 if __name__ == "__main__":
     main(
-        **command_line(__doc__, name={"choices": ["knee", "adrenal", "depth"]}, asked={"nargs": "*", "metavar": "SIDE"})
+        **command_line(
+            __doc__, name={"choices": ["knee", "adrenal", "depth"]}, asked={"nargs": "*", "metavar": "SIDE:SEED"}
+        )
     )

@@ -31,10 +31,8 @@ def climb(whole, ladder):
     while verdicts := ladder.verdicts(records):
         for record, full in zip(records, whole, strict=True):
             if verdicts.get(record.key) == "go":
-                pauses = (
-                    epoch for epoch in ladder.pauses if epoch > len(record.epochs) and ladder.holds(record, epoch)
-                )
-                end = min(pauses, default=epochs)
+                later = range(len(record.epochs) + 1, epochs)
+                end = next((epoch for epoch in later if ladder.holds(record, epoch)), epochs)
                 record.epochs = full.epochs[:end]
                 record.status = "finished" if end == epochs else "paused"
             elif verdicts.get(record.key) == "stop":
