@@ -242,4 +242,5 @@ def test_a_real_launch_on_two_hosts_from_a_third(tmp_path):
     sealed = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
     hosts = ["bash", ROOT / "tests/cluster/hosts.sh", tmp_path]
     scenario = [sys.executable, "-m", "tests.cluster.scenario", tmp_path]
-    assert subprocess.run([*sealed, *hosts, *scenario], cwd=ROOT, timeout=540).returncode == 0
+    hung_after = 1800  # seconds. This is no test of speed: a slow machine needs a third of that
+    assert subprocess.run([*sealed, *hosts, *scenario], cwd=ROOT, timeout=hung_after).returncode == 0
