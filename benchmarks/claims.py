@@ -46,6 +46,8 @@ SOMETHING_MATTERS = {
     "knee, even noise": replace(KNEE, noise=EVEN_NOISE),
     "the slowest ends best": World([[0.72, 0.6], [0.74, 0.74], [0.745, 0.86]], EVEN_NOISE, default=0.0),
 }
+# Scouts are likeliest to miss a gain that is hardly larger than the noise.
+SMALL_GAIN = World([[0.70, 0.62], [0.74, 0.74], [0.75, 0.80]], EVEN_NOISE, default=0.0)
 MOST_FALSE = 0.05  # of the searches, where nothing matters
 FEWEST_FOUND = 0.8  # of the searches whose default is the worst value
 LEAST_COVERED = 0.9  # of the values
@@ -55,33 +57,42 @@ TRIAL_NOISE = 0.015
 
 
 def search(world, seed, scouting=True):
-    """Return whether the verdict is `better`, the band's cover, what the recommendation and plain ASHA lose, and
-    the epochs that were trained.
-    """
+    """Return whether the verdict is `better`, the band's cover, our loss and plain ASHA's, and the epochs."""
     records = world.search(seed, scouting=scouting)
     found = world.recommendation(records)
     at = [found.curve.values.index(value) for value in world.values]
     covered = (np.take(found.curve.low, at) <= world.truth) & (world.truth <= np.take(found.curve.high, at))
     luckiest = ranked(world.search(seed, covering=False))[0]
     values = found.settings[world.setting], getattr(luckiest.settings, world.setting)
-    return found.verdict == "better", covered.mean(), *map(world.loss, values), sum(r.scored_epochs for r in records)
+    epochs = sum(record.scored_epochs for record in records)
+    return found.verdict == "better", covered.mean(), *map(world.loss, values), epochs
+
+
+def simulate(pool, searches, world, scouting=True):
+    """Return the means of what `search` returns, and the row that shows them."""
+    _ = world.truth  # once, before the world is sent to the workers
+    means = np.mean(list(pool.map(partial(search, world, scouting=scouting), range(searches), chunksize=25)), axis=0)
+    return means, "{:10.1%}{:13.1%}{:8.4f}{:24.4f}{:8.0f}".format(*means)
 
 
 def check_verdicts(pool, searches):
-    print(f"{searches} searches a row{'better':>22}{'band covers':>13}{'loss':>8}{'loss of the best trial':>24}")
+    print(
+        f"{searches} searches a row{'better':>22}{'band covers':>13}{'loss':>8}{'loss of the best trial':>24}  epochs"
+    )
     for name, world in (NOTHING_MATTERS | SOMETHING_MATTERS).items():
-        _ = world.truth  # once, before the world is sent to the workers
-        better, covered, loss, plain_loss = np.mean(
-            list(pool.map(partial(search, world), range(searches), chunksize=25)), axis=0
-        )
+        (better, covered, loss, plain_loss, _), figures = simulate(pool, searches, world)
         good = covered >= LEAST_COVERED
         if name in NOTHING_MATTERS:
             good &= better <= MOST_FALSE
         else:
             good &= loss < plain_loss and (world.default == KNEE.default or better >= FEWEST_FOUND)
-        figures = f"{better:10.1%}{covered:13.1%}{loss:8.4f}{plain_loss:24.4f}"
         print(f"{name:30}{figures}  {'ok' if good else 'FAILED'}", flush=True)
         yield good
+
+
+def show_what_scouts_cost(pool, searches):
+    for name, scouting in (("a small gain", True), ("the same, without scouts", False)):
+        print(f"{name:30}{simulate(pool, searches, SMALL_GAIN, scouting)[1]}", flush=True)
 
 
 def study(seed, trials=DEFAULT_SAMPLED):
@@ -121,7 +132,9 @@ def check_importances(pool):
 
 def main(searches=500):
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        return int(not all([*check_verdicts(pool, searches), *check_importances(pool)]))
+        verdicts = list(check_verdicts(pool, searches))
+        show_what_scouts_cost(pool, searches)
+        return int(not all([*verdicts, *check_importances(pool)]))
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ class Asha(Strict):
     first_rung: Annotated[int | float, Field(gt=0), AfterValidator(_rung)] | None = Field(
         None,
         description="the first epoch at which trials are compared, or a share of the epochs; "
-        "null: 0.15, or 0.35 where optimizers or schedules vary",
+        "null: 0.15, or 0.35 where optimizers or schedules vary; a fine grid then has scouts",
     )
     factor: int = Field(3, ge=2, description="one trial in this many goes on from each rung")
     within: Annotated[str, AnyCase] | None = Field(

@@ -6,7 +6,7 @@ The work is done in processes of its own, as trials' is. So a card that fails ta
 import gc
 import multiprocessing
 import secrets
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.synchronize import Barrier
@@ -28,7 +28,7 @@ from kneetune.trainables.throughput import Throughput, throughput
 from kneetune.trainables.trying import Interruption, compare_with_cpu, small_workloads
 
 MOST_SHARERS = 4  # processes that are timed together
-BARRIER_SECONDS = 600
+STEP_SECONDS = 600  # a check that takes longer has hung, as a kernel on a faulty card may
 
 _everyone_ready: Barrier  # in each of a checkup's processes
 
@@ -60,15 +60,25 @@ def _check_device(card: int | None, timed: Settings, storage: Storage | None) ->
         workloads = small_workloads()
         outcomes = {_subject(work): pool.submit(_compare, work) for work in workloads}
         outcomes["checkpoint"] = pool.submit(_resume, workloads[0], storage)
-        findings = [_finding(subject, outcome) for subject, outcome in outcomes.items()]
+        findings = [_finding(pool, subject, outcome) for subject, outcome in outcomes.items()]
         if all(finding.is_sound for finding in findings):  # the speed of a device that computes wrongly is of no use
             findings += _speeds(pool, timed, cpus if card is None else min(cpus, MAX_GPU_THREADS), cpus, processes)
         return (f"card {card}" if title.exception() else title.result()), findings
 
 
-def _finding(subject: str, outcome: Future[tuple[str, bool]]) -> Finding:
-    error = outcome.exception()
-    return Finding(subject, _one_line(error), is_sound=False) if error else Finding(subject, *outcome.result())
+def _finding(pool: ProcessPoolExecutor, subject: str, outcome: Future[tuple[str, bool]]) -> Finding:
+    try:
+        return Finding(subject, *_answer(pool, outcome))
+    except Exception as error:
+        return Finding(subject, _one_line(error), is_sound=False)
+
+
+def _answer[Answer](pool: ProcessPoolExecutor, outcome: Future[Answer]) -> Answer:
+    """Wait for a check. If it hangs, end all the processes, which also fails the checks that are left."""
+    if not wait([outcome], STEP_SECONDS).done:
+        pool.kill_workers()
+        raise UserError(f"it gave no answer in {STEP_SECONDS // 60} minutes")
+    return outcome.result()
 
 
 def _speeds(pool: ProcessPoolExecutor, timed: Settings, threads: int, cpus: int, processes: int) -> list[Finding]:
@@ -76,7 +86,7 @@ def _speeds(pool: ProcessPoolExecutor, timed: Settings, threads: int, cpus: int,
     findings = []
     subject = "speed, alone"
     try:
-        alone = pool.submit(_time, timed, threads, waits=False).result()
+        alone = _answer(pool, pool.submit(_time, timed, threads, waits=False))
         findings.append(Finding(subject, _speed([alone])))
         sharers = min(processes, int(1 / alone.gpu_share)) if alone.gpu_share else processes
         if sharers > 1:
@@ -85,7 +95,7 @@ def _speeds(pool: ProcessPoolExecutor, timed: Settings, threads: int, cpus: int,
             shared = [pool.submit(_time, timed, threads, waits=True) for _ in range(sharers)]
             for _ in range(processes - sharers):
                 pool.submit(_wait_for_everyone)
-            findings.append(Finding(subject, _speed([outcome.result() for outcome in shared])))
+            findings.append(Finding(subject, _speed([_answer(pool, outcome) for outcome in shared])))
     except Exception as error:
         findings.append(Finding(subject, _one_line(error), is_sound=False))
     return findings
@@ -160,4 +170,4 @@ def _time(timed: Settings, threads: int, waits: bool) -> Throughput:
 
 def _wait_for_everyone() -> None:
     with suppress(BrokenBarrierError):  # another process has failed, and says why itself
-        _everyone_ready.wait(BARRIER_SECONDS)
+        _everyone_ready.wait(STEP_SECONDS)

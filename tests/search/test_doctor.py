@@ -1,7 +1,9 @@
 """`kneetune doctor` passes a sound machine, and notices each way in which a device can train wrongly."""
 
+import multiprocessing
 import re
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 import torch
@@ -68,6 +70,14 @@ def test_an_error_in_one_check_is_named_and_the_others_still_run(monkeypatch, ca
     output = capsys.readouterr().out
     assert re.search(r"FAILED +'test_resnet' under sgd +RuntimeError: CUDA error: an illegal", output)
     assert re.search(r"ok +checkpoint", output) and "1 check FAILED" in output and "exams a second" not in output
+
+
+def test_a_check_that_hangs_is_ended_and_fails_with_those_behind_it(monkeypatch):
+    monkeypatch.setattr(checkup, "STEP_SECONDS", 0.2)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        outcomes = [pool.submit(time.sleep, 3600), pool.submit(time.sleep, 0)]
+        hung, behind = (checkup._finding(pool, "a check", outcome) for outcome in outcomes)
+    assert "gave no answer" in hung.text and not hung.is_sound and not behind.is_sound
 
 
 def test_bad_keys_are_refused_before_any_training(tmp_path, capsys):

@@ -55,6 +55,10 @@ def replay_on_the_cpu(monkeypatch):
     """Have a CPU trial take a GPU's ways: recorded steps, and batches that threads prepare ahead."""
     monkeypatch.setattr(Device, "replays", True)
     monkeypatch.setattr(Device, "batch_threads", 2)
+    record_on_the_cpu(monkeypatch)
+
+
+def record_on_the_cpu(monkeypatch):
     monkeypatch.setattr(graphs, "_recording_stream", mock.Mock())
     monkeypatch.setattr(torch.cuda, "CUDAGraph", FakeGraph)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
