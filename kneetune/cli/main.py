@@ -24,6 +24,7 @@ from kneetune.search.execution.cluster.submission import enter_workplace
 BAD_INPUT = 2
 INTERRUPTED = 130
 STDERR = 2  # its file descriptor
+NEW_OBJECTS = 50_000  # between two searches for garbage. At Python's 2,000, those take an eighth of torch's import
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = arguments or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show must not end a run
+    gc.set_threshold(NEW_OBJECTS)
     atexit.register(_end_quickly)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it ends a run as Ctrl-C does
     try:

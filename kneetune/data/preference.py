@@ -6,7 +6,6 @@ hard exams as possible, in the lottery's order, while every label keeps its shar
 """
 
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 TOLERANCE = 0.5  # a label's count may stray by this many standard errors of a random draw
 PREFERENCE = 10  # for a group of hard exams; the lottery's places, between 0 and 1, only break its ties
@@ -20,6 +19,8 @@ def draw_hard_first(
     `counts` is (groups, columns): each group's exams, in the first column, and its exams with each label, in the
     others. `hard_counts` counts the hard exams likewise. The draw takes at most about `hard_share` of those.
     """
+    from scipy.optimize import Bounds, LinearConstraint, milp  # late, as it is slow to import and seldom needed
+
     share = min(count / len(places), 1)
     totals = counts.sum(axis=0)
     variance = share * (1 - share) * totals * (1 - totals / totals[0])

@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from kneetune.errors import DamagedFile, UserError
 from kneetune.trainables.device import Device
 from kneetune.trainables.models.backbones import Backbone, load_weights, store_weights
+from kneetune.trainables.models.blank import BlankWeights
 from kneetune.trainables.tasks.classification.heads import Heads
 from kneetune.trainables.tasks.classification.loss import weighted_loss
 from kneetune.trainables.trial import Trial
@@ -86,3 +87,14 @@ def test_a_trial_names_a_damaged_cache_entry_instead_of_training_on_it(entry, ph
 def test_a_convnext_takes_images_that_are_smaller_than_its_stride():
     backbone = Backbone("test_convnext", image_size=28)
     assert backbone(torch.zeros(2, 1, 16, 16)).shape == (2, backbone.width)
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet", "test_convnext", "test_vit", "alexnet"])
+def test_a_blank_backbone_draws_nothing_and_gives_the_outputs_of_the_weights_that_it_loads(name):
+    trained, images = Backbone(name, 64).eval(), torch.rand(2, 1, 64, 64)
+    before = torch.get_rng_state()
+    with BlankWeights():
+        blank = Backbone(name, 64).eval()
+    assert torch.equal(torch.get_rng_state(), before)
+    blank.load_state_dict(trained.state_dict())
+    assert torch.equal(blank(images), trained(images))

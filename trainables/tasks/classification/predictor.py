@@ -14,6 +14,7 @@ from kneetune.data.targets import Target
 from kneetune.trainables.cell import Cell
 from kneetune.trainables.device import Device
 from kneetune.trainables.forward import sample_logits
+from kneetune.trainables.models.blank import BlankWeights
 from kneetune.trainables.models.mrnet import MRNet
 from kneetune.trainables.samples import Planes
 from kneetune.trainables.settings import Settings
@@ -34,7 +35,9 @@ class Predictor:
         self.heads = Heads(cell.tasks, targets, settings.whole_grade)
         self.device = Device.find("float32", gpu)
         self.replicas = load_replicas(weights)
-        self.network = self.device.place(MRNet(settings, self.heads.width, len(cell.planes)))
+        with BlankWeights():
+            network = MRNet(settings, self.heads.width, len(cell.planes))
+        self.network = self.device.place(network)
         self.network.load_state_dict(self.replicas[0])
 
     @property
