@@ -14,6 +14,7 @@ from kneetune.runs.record import Record
 from kneetune.search.scheduling.coverage import PLACES_FOR_ENDS, contenders
 from kneetune.search.selection.claims.axes import axes_of
 from kneetune.search.selection.claims.fit import MOST_TRIALS, Fit
+from kneetune.search.selection.claims.noise import replica_noise
 
 SCOUTS = 4  # with the default config they make five points, the fewest whose scatter about a curve shows the noise
 GLANCE = 1  # the epochs after which the other trials wait
@@ -67,7 +68,7 @@ def _ahead(rivals: Sequence[Record]) -> list[Record]:
 
 def _best_chance(rivals: Sequence[Record]) -> float:
     """Return the highest chance that a value of the grid has of beating the default. The other trials add no score."""
-    fit = Fit(rivals)
+    fit = Fit(rivals, replica_noise(rivals))
     merits = fit.config_merits()  # (draws, trials)
     default = next(number for number, trial in enumerate(fit.trials) if trial.default)
     return float((merits > merits[:, [default]]).mean(axis=0).max())
