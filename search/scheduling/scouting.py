@@ -36,7 +36,7 @@ def early_verdicts(rivals: Sequence[Record], rungs: Sequence[int]) -> dict[str, 
     """Return the verdicts of the trials that may not go on, or None once the ladder is open to all."""
     ahead = _ahead(rivals)
     has_opened = any(not (rival.default or rival.scouted_at) and rival.scored_epochs > GLANCE for rival in rivals)
-    if has_opened or any(trial.status in ("failed", "diverged") for trial in ahead):
+    if has_opened or any(_has_dropped_out(trial, rungs) for trial in ahead):
         return None
     leader = leading_scout(rivals, rungs)
     standing = [
@@ -64,6 +64,11 @@ def leading_scout(rivals: Sequence[Record], rungs: Sequence[int]) -> Record | No
 
 def _ahead(rivals: Sequence[Record]) -> list[Record]:
     return [rival for rival in rivals if rival.default or rival.scouted_at]
+
+
+def _has_dropped_out(trial: Record, rungs: Sequence[int]) -> bool:
+    """A scout can have been stopped early only by an earlier start of the run, which had another grid."""
+    return trial.status in ("failed", "diverged") or (trial.status == "stopped" and trial.scored_epochs < rungs[-1])
 
 
 def _best_chance(rivals: Sequence[Record]) -> float:

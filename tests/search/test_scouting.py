@@ -25,11 +25,11 @@ def slow_starter_on_top(value, epoch):
     return (0.5 + 2 * value) * (epoch / 12) ** value
 
 
-def grid(path, separation, scouts=True):
+def grid(path, separation, scouts=True, values=VALUES):
     def outputs(spec, epoch):
         return expit(separation(spec.settings.augment_p, epoch) * LABELS + noise(spec, epoch, len(LABELS)))
 
-    made_up = MadeUpRun(path, {"acl": LABELS}, ["axial"], "augment_p", VALUES, outputs, 12, (2, 6))
+    made_up = MadeUpRun(path, {"acl": LABELS}, ["axial"], "augment_p", values, outputs, 12, (2, 6))
     ((cell, ladder),) = made_up.ladders.items()
     ladder = ladder.fair_to(made_up.trials)
     made_up.ladders[cell] = ladder.with_scouts(made_up.trials) if scouts else ladder
@@ -88,6 +88,12 @@ def test_a_run_that_was_begun_without_scouts_goes_on_up_the_whole_ladder(tmp_pat
     grid(tmp_path, default_on_top, scouts=False).play(legs=legs)
     found = lengths(grid(tmp_path, default_on_top).play())
     assert min(found.values()) == 2 and list(found.values()).count(12) == 4
+
+
+def test_a_new_grid_whose_scouts_were_stopped_by_an_earlier_start_is_not_left_waiting(tmp_path):
+    grid(tmp_path, default_on_top).play()
+    narrower = [value for value in VALUES if value < 0.72] + [0.33]
+    assert lengths(grid(tmp_path, default_on_top, values=narrower).play())[0.33] > 1
 
 
 @pytest.mark.parametrize(
