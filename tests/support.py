@@ -72,6 +72,10 @@ def summary_of(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
+def recommendation_of(run):
+    return summary_of(run)["tasks"]["acl"]["planes"]["axial"]["recommendation"]
+
+
 def epochs_of(run):
     return pd.read_csv(run / "epochs.csv", dtype={"trial": str}).drop(columns="seconds")
 

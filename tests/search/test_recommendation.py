@@ -10,7 +10,7 @@ from kneetune.cli.main import main
 from kneetune.runs.folder import RunFolder
 from kneetune.search.scheduling.reruns import Reruns
 from tests.made_up import MadeUpRun, noise
-from tests.support import ONE_TRIAL, plan_for, search_without_ray, summary_of, trials_of
+from tests.support import ONE_TRIAL, plan_for, recommendation_of, search_without_ray, trials_of
 
 LABELS = np.arange(400) % 2.0
 ONE_CELL = ONE_TRIAL[:2]
@@ -27,10 +27,6 @@ def slow_starters(path):
     made_up = MadeUpRun(path, {"acl": LABELS}, ["axial"], "augment_p", VALUES, outputs, 9, (1, 3))
     made_up.ladders = {cell: ladder.fair_to(made_up.trials) for cell, ladder in made_up.ladders.items()}
     return made_up
-
-
-def recommendation_of(run):
-    return summary_of(run)["tasks"]["acl"]["planes"]["axial"]["recommendation"]
 
 
 def test_the_trials_that_go_on_cover_the_range_within_the_same_epochs():

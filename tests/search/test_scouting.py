@@ -10,7 +10,7 @@ from benchmarks.worlds import GRID
 from kneetune.cli.main import main
 from kneetune.runs.folder import RunFolder
 from tests.made_up import MadeUpRun, noise
-from tests.support import ONE_TRIAL, plan_for, search_without_ray, summary_of
+from tests.support import ONE_TRIAL, plan_for, recommendation_of, search_without_ray
 
 LABELS = np.arange(400) % 2.0
 ONE_CELL = ONE_TRIAL[:2]
@@ -40,10 +40,6 @@ def grid(path, separation, scouts=True, values=VALUES):
 def lengths(dispatcher):
     assert not any(record.live for record in dispatcher.records.values())
     return {record.settings.augment_p: record.scored_epochs for record in dispatcher.records.values()}
-
-
-def recommendation_of(run):
-    return summary_of(run)["tasks"]["acl"]["planes"]["axial"]["recommendation"]
 
 
 def test_where_the_default_is_on_top_only_the_scouts_go_on_and_the_curve_is_still_drawn(tmp_path):
