@@ -83,6 +83,8 @@ def stored_runs(folder, test):
 
 def show(runs):
     print(runs[["side", "seed", "seconds", "epochs", "gigabytes", "auc"]].round(3).to_string(index=False))
+    if "extrapolated" in runs and runs["extrapolated"].any():
+        print("A's seconds are extrapolated from three full trials.")
     means = runs.groupby("side", sort=False).mean(numeric_only=True)
     if "kneetune" not in means.index:
         return
@@ -111,6 +113,8 @@ def main(name, asked):
     print(f"{name}: {joblib.cpu_count()} cores; {Device.find()}", flush=True)
     for one in asked or usual:
         run(*one.split(":"), file)
+    if asked:
+        print(f"Any run but {', '.join(asked)} is an earlier one, perhaps of other code or on another machine.")
     show(stored_runs(file.parent, pd.read_csv(file.parent / "data" / "exams.csv").query("split == 'test'")))
 
 
