@@ -3,11 +3,13 @@
 It needs about 10 GB in the temporary folder.
 """
 
+import itertools
 import os
 import shutil
 import statistics
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +22,18 @@ from kneetune.data.exams import PLANES
 from tests.made_up import MadeUpRun, noise
 
 PREVALENCE = {"abnormal": 0.81, "acl": 0.18, "meniscus": 0.35}
+REPEATS = 3
+PREDICTED = (1, 5)  # exams
+
+
+def seconds_of(command, code=0):
+    shutil.rmtree(os.environ["KNEETUNE_CACHE"], ignore_errors=True)
+    return whole_process(command, code=code).seconds
 
 
 def timed(name, *arguments, code=0):
-    def once():
-        shutil.rmtree(os.environ["KNEETUNE_CACHE"], ignore_errors=True)
-        return whole_process([KNEETUNE, *arguments], code=code).seconds
-
-    seconds = statistics.median(once() for _ in range(3))
+    seconds = statistics.median(seconds_of([KNEETUNE, *arguments], code) for _ in range(REPEATS))
     print(f"{seconds:6.1f} s  {name}", flush=True)
-    return seconds
 
 
 def made_up_run(folder, tasks, planes, tuning):
@@ -52,23 +56,31 @@ def export(root):
     return root / "trained" / "export"
 
 
+def new_exams(folder, exams):
+    generate(folder, exams, 256, slices=30)
+    files = {plane: sorted(folder.glob(f"*/{plane}/*.npy")) for plane in PLANES}
+    pd.DataFrame(files).to_csv(folder / "exams.csv", index_label="id")
+    return folder / "exams.csv"
+
+
 def time_predict(root):
-    """A further exam's time is the slope between two sizes, and the start is what that leaves of the smaller."""
-    model, sizes = export(root), (1, 4)
-    ours, plain = [], []
-    for exams in sizes:
-        generate(data := root / f"new{exams}", exams, 256, slices=30)
-        files = {plane: sorted(data.glob(f"*/{plane}/*.npy")) for plane in PLANES}
-        manifest = data / "exams.csv"
-        pd.DataFrame(files).to_csv(manifest, index_label="id")
-        ours.append(
-            timed(f"predict, {exams} MRNet-sized exams", "predict", model, f"data={manifest}", f"out={data}.csv")
-        )
-        loop = [sys.executable, "-m", "benchmarks.baselines.plain_predict", manifest]
-        plain.append(statistics.median(whole_process(loop).seconds for _ in range(3)))
-    for side, seconds in (("predict", ours), ("a plain timm loop", plain)):
-        each, start = np.polyfit(sizes, seconds, 1)
-        print(f"{start:6.1f} s  {side}, to start; and {each:.2f} s an exam")
+    """A further exam's time is the slope between two sizes, and the start is what that leaves of the smaller.
+
+    The sides take turns, so that both meet the same changes in the machine's speed.
+    """
+    model = export(root)
+    manifests = {exams: new_exams(root / f"new{exams}", exams) for exams in PREDICTED}
+    commands = {
+        "predict": lambda file: [KNEETUNE, "predict", model, f"data={file}", f"out={file.parent}.csv"],
+        "a plain timm loop": lambda file: [sys.executable, "-m", "benchmarks.baselines.plain_predict", file],
+    }
+    times = defaultdict(list)
+    for _, exams, side in itertools.product(range(REPEATS), PREDICTED, commands):
+        times[side, exams].append(seconds_of(commands[side](manifests[exams])))
+    for side in commands:
+        each, start = np.polyfit(PREDICTED, [statistics.median(times[side, exams]) for exams in PREDICTED], 1)
+        runs = "; ".join(f"{exams}: {np.round(times[side, exams], 1)}" for exams in PREDICTED)
+        print(f"{start:6.1f} s  {side}, to start; and {each:.2f} s an exam ({runs})")
 
 
 def time_others(root):

@@ -16,11 +16,14 @@ import pandas as pd
 
 from benchmarks import jobs
 from benchmarks.measure import KNEETUNE, command_line, whole_process
+from kneetune.data.targets import Target
+from kneetune.kinds.classification.bootstrap import Bootstrap
 from kneetune.runs.folder import RunFolder
 from kneetune.runs.held_out import Source, read_held_out
 from kneetune.runs.record import winners
+from kneetune.search.selection.uncertainty import Difference
 from kneetune.trainables.device import Device
-from kneetune.trainables.tasks.binary.metrics import WeightedExams
+from kneetune.trainables.tasks.classification.coding import coding_of
 
 NAMES = {
     "serial": "A: the papers' loop",
@@ -71,14 +74,31 @@ def run(side, seed, file):
 
 
 def stored_runs(folder, test):
-    """Return a row for each run that the job's folder holds."""
-    exams, rows = WeightedExams(test["label"].to_numpy(float)), []
+    """Return a row for each run that the job's folder holds. `draws` is its AUC in each resample of the patients."""
+    exams = Bootstrap.of(coding_of(Target()), test["label"].to_numpy(float), pd.factorize(test["patient"])[0])
+    rows = []
     for side in NAMES:
         for path in sorted(folder.glob(f"{side}-*.json")):
-            result = json.loads(path.read_text())
-            auc = exams.score("auc", np.array(result.pop("test")))[0] if "test" in result else np.nan
-            rows.append(result | {"side": NAMES[side], "seed": path.stem.rpartition("-")[2], "auc": auc})
+            row = json.loads(path.read_text()) | {"side": NAMES[side], "seed": path.stem.rpartition("-")[2]}
+            row["auc"] = np.nan
+            if "test" in row:
+                outputs = np.c_[row.pop("test")]
+                row |= {"auc": exams.whole.score("auc", outputs)[0], "draws": exams.drawn.score("auc", outputs)}
+            rows.append(row)
     return pd.DataFrame(rows)
+
+
+def show_auc_gaps(runs):
+    """Compare the sides' mean AUCs on the same resamples. The intervals cover other patients, but not other seeds."""
+    sides = dict(list(runs.dropna(subset="auc").groupby("side", sort=False)))
+    ours = sides.pop("kneetune")
+    for name, theirs in sides.items():
+        gap = Difference.of(
+            np.array([ours["auc"].mean() - theirs["auc"].mean()]),
+            np.mean(list(ours["draws"]), axis=0) - np.mean(list(theirs["draws"]), axis=0),
+        )
+        low, high = gap.interval
+        print(f"kneetune's AUC minus that of {name}: {gap.difference:+.3f} ({low:+.3f} to {high:+.3f})")
 
 
 def show(runs):
@@ -91,6 +111,7 @@ def show(runs):
     ours = means.loc["kneetune"]
     means["ratio"] = means["seconds"] / ours["seconds"]
     print(f"\nMeans:\n{means[['seconds', 'ratio', 'epochs', 'auc']].round(3)}")
+    show_auc_gaps(runs)
     busy = ours["epoch_seconds"] / joblib.cpu_count()
     print(f"Workers train or validate for {busy / ours['training']:.1%} of the time from Ray's start to the last epoch")
     for name in means.index.intersection([NAMES["serial"], NAMES["stock_tune"]]):
