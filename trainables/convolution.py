@@ -3,6 +3,7 @@
 They hold only inside `Device.autocast()` on a CPU. No module is altered, so CUDA and an exported graph never see them.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -16,6 +17,7 @@ Pair = tuple[int, int]  # for rows, and for columns
 FEW_PIXELS = 25  # the most in the output of an unrolled convolution
 MANY_CHANNELS = 128  # the fewest in its input
 WINOGRAD_CHANNELS = 32  # in and out: with fewer, the transforms cost more than they save
+WINOGRAD_WORK = 2**18  # the least pixels × inputs × outputs of an image. Below it, its many calls take longer
 WINOGRAD_PAYS = torch.backends.cpu.get_cpu_capability() == "AVX2"  # under AVX-512, oneDNN is as fast or faster
 
 
@@ -41,9 +43,10 @@ def convolve(
 
     if groups == 1 and dilation == (1, 1):
         is_usual = (kernel, stride, padding) == ((3, 3), (1, 1), (1, 1))
-        is_wide = min(weight.shape[:2]) >= WINOGRAD_CHANNELS
+        work = math.prod((*shape, *weight.shape[:2]))
+        is_large = min(weight.shape[:2]) >= WINOGRAD_CHANNELS and work >= WINOGRAD_WORK
         is_float32 = not torch.is_autocast_enabled("cpu")  # bfloat16 has too few digits for Winograd's algorithm
-        if WINOGRAD_PAYS and is_usual and is_wide and is_float32:
+        if WINOGRAD_PAYS and is_usual and is_large and is_float32:
             result = winograd.convolve(input, weight)
             return result if bias is None else result + bias[:, None, None]
         if input.shape[1] >= MANY_CHANNELS:

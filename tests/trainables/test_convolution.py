@@ -35,6 +35,7 @@ def test_winograd_equals_a_direct_convolution(seed, monkeypatch):
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
     monkeypatch.setattr(convolution, "WINOGRAD_PAYS", True)
+    monkeypatch.setattr(convolution, "WINOGRAD_WORK", 0)
     monkeypatch.setattr(winograd, "CHUNK", 1)  # so that most batches are cut up
     images, rows, columns, inputs, outputs = random.integers([1, 1, 1, 32, 32], [12, 20, 20, 48, 48]).tolist()
     layer = torch.nn.Conv2d(inputs, outputs, 3, padding=1, bias=bool(seed % 2))
