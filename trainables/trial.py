@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from kneetune.kinds import direction
 from kneetune.trainables.device import Device, to_cpu
 from kneetune.trainables.learner import Learner, scored_weights
 from kneetune.trainables.loop import train_one_epoch
+from kneetune.trainables.models.blank import BlankWeights
 from kneetune.trainables.results import STATE, WEIGHTS, Epoch, EpochResult
 from kneetune.trainables.schedules import learning_rate
 from kneetune.trainables.spec import TrialSpec
@@ -185,7 +187,8 @@ class Trial:
 
     def _new_learner(self, replica: Replica) -> Learner:
         torch.manual_seed(self.spec.seed_for(replica.fold, replica.repeat))
-        network = self.training.network(self.spec.settings, self.task.width, len(self.spec.cell.planes))
+        with BlankWeights() if replica.state else nullcontext():
+            network = self.training.network(self.spec.settings, self.task.width, len(self.spec.cell.planes))
         if self.spec.weights and replica.state is None:
             network.start_from(self.spec.weights)
         return Learner(network, self.device)

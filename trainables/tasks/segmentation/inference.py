@@ -12,6 +12,7 @@ from kneetune.data.preprocess import field_of, placement
 from kneetune.trainables.batches import evaluation_batches
 from kneetune.trainables.device import Device
 from kneetune.trainables.forward import run_batch
+from kneetune.trainables.models.blank import BlankWeights
 from kneetune.trainables.models.network import Network
 from kneetune.trainables.models.unet import UNet
 from kneetune.trainables.samples import cut
@@ -53,8 +54,9 @@ class Segmenter:
         self.device = Device.find("float32", gpu)
         self.replicas: list[UNet] = []
         for state in load_replicas(weights):
-            network = self.device.place(UNet(settings, labels + 1))
-            network.load_state_dict(state)
+            with BlankWeights():
+                network = UNet(settings, labels + 1)
+            self.device.place(network).load_state_dict(state)
             self.replicas.append(network)
 
     def __call__(self, pixels: np.ndarray, stack: Stack, replicas: slice = slice(None)) -> np.ndarray:
