@@ -1,4 +1,5 @@
 """Each command that does not train, as a whole process, on a small and a large input; the median of three.
+The Python calls are timed once each.
 
 It needs about 10 GB in the temporary folder.
 """
@@ -9,15 +10,19 @@ import shutil
 import statistics
 import sys
 import tempfile
+import time
+import warnings
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+import kneetune
 from benchmarks.data import generate
-from benchmarks.measure import KNEETUNE, command_line, whole_process
+from benchmarks.measure import KNEETUNE, apart, command_line, whole_process
 from kneetune.data.exams import PLANES
 from tests.made_up import MadeUpRun, noise
 
@@ -48,6 +53,7 @@ def made_up_run(folder, tasks, planes, tuning):
     return MadeUpRun(folder, labels, planes, "augment_p", values, outputs, epochs=20).finish()
 
 
+@cache
 def export(root):
     """A ResNet18 at 256 px for each plane. What it has learnt makes no difference to its speed."""
     generate(root / "tiny", 50, 256, slices=2)
@@ -83,6 +89,27 @@ def time_predict(root):
         print(f"{start:6.1f} s  {side}, to start; and {each:.2f} s an exam ({runs})")
 
 
+def python_calls(model, manifest):
+    """In a fresh process. The first prediction also builds the networks."""
+    started = time.perf_counter()
+    model = kneetune.load(model)
+    print(f"{time.perf_counter() - started:6.1f} s  kneetune.load, with its imports")
+    exam = {plane: np.load(manifest.parent / pd.read_csv(manifest)[plane][0]) for plane in PLANES}
+    warnings.simplefilter("ignore", kneetune.UnfamiliarExams)
+    for name, call in (
+        ("predict_exam, the first", lambda: model.predict_exam(exam)),
+        ("predict_exam, again", lambda: model.predict_exam(exam)),
+        ("Model.predict, the same exam", lambda: model.predict(manifest)),
+    ):
+        started = time.perf_counter()
+        call()
+        print(f"{time.perf_counter() - started:6.1f} s  {name}", flush=True)
+
+
+def time_python(root):
+    apart(python_calls, export(root), new_exams(root / "one", 1))
+
+
 def time_others(root):
     timed("--help", "--help")
     timed("a misspelt key", "search", "trial.epocs=3", code=2)
@@ -94,11 +121,11 @@ def time_others(root):
         ("21 trials and 60 tuning exams", made_up_run(root / "small", ["acl"], PLANES[:1], 60)),
         ("189 trials and 226 tuning exams", made_up_run(root / "large", PREVALENCE, PLANES, 226)),
     ):
-        for command in ("select", "report"):
+        for command in ("select", "report", "status"):
             timed(f"{command}, {name}", command, run)
 
 
-PARTS = {"others": time_others, "predict": time_predict}
+PARTS = {"others": time_others, "predict": time_predict, "python": time_python}
 
 
 def main(part):

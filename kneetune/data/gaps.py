@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 
 from kneetune.data.exams import Exams
 from kneetune.data.targets import Target
@@ -48,6 +47,8 @@ def _p_value(target: Target, labels: np.ndarray, has_plane: np.ndarray) -> float
     Fisher's test is exact however rare the gap or the label is, where a test that assumes large counts would cry
     wolf. Labels with more than two values are cut in two in several ways, and the best p-value is corrected for that.
     """
+    from scipy import stats  # late, as it is slow to import and only data with gaps needs it
+
     p_values = []
     for side in _cuts(target, labels):
         table = np.bincount(2 * side + has_plane, minlength=4).reshape(2, 2)
