@@ -11,6 +11,7 @@ from kneetune.search.selection.schema import Doubt, Recommendation, Summary
 from kneetune.trainables.cell import short_name
 
 MOST_LISTED = 5  # numbers; of more, only the lowest and the highest are written
+GAIN_NOTE = "A gain is in the tuning score, with a 90% interval."
 DOUBTS: dict[Doubt, str] = {
     "no_default": "the space has no default config to compare with, so this is only the best guess",
     "default_diverged": "the default config diverged, so this is only the best guess",
@@ -62,8 +63,26 @@ def as_good_text(found: Recommendation) -> str:
     return "; ".join(f"{name} {_values_text(values)}" for name, values in open_choices.items()) or "no other"
 
 
-def doubt_lines(summary: Summary, arguments: Sequence[str] = ()) -> list[str]:
-    """Say why verdicts are unknown, and what would settle them. `arguments` are the search's, if they are known."""
+def caveat_lines(summary: Summary, arguments: Sequence[str] = ()) -> list[str]:
+    """Say what the recommendations leave open. `arguments` are the search's, if they are known."""
+    return [*_untried_lines(summary), *_doubt_lines(summary, arguments)]
+
+
+def _untried_lines(summary: Summary) -> list[str]:
+    cells = defaultdict(list)  # by how many of their configs were not tried
+    for (task, plane), found in recommendations(summary).items():
+        if found.untried:
+            cells[found.untried].append(f"{task} {plane}")
+    return [
+        f"For {', '.join(names)}, a few values went ahead as scouts, and showed no likely gain on the default. So the "
+        f"other {count} were stopped after one epoch, and nothing is claimed of them. With so few trials, 'as good' "
+        "means only that a value is not ruled out. A new run with asha.first_rung=0.15 tries every value."
+        for count, names in cells.items()
+    ]
+
+
+def _doubt_lines(summary: Summary, arguments: Sequence[str]) -> list[str]:
+    """Say why verdicts are unknown, and what would settle them."""
     cells = defaultdict(list)  # by their doubt, and the keys that would settle it
     for (task, plane), found in recommendations(summary).items():
         if found.doubt:

@@ -113,7 +113,8 @@ def _results(pool: Pool, summary: Summary, records: Sequence[Record]) -> dict[st
         f"{duration(seconds)} of worker time{_devices(records)}. "
         f"That is {saved:.0%} fewer than finishing every trial on its own.",
         "advice": advice.advice_table(summary),
-        "doubts": advice.doubt_lines(summary),
+        "caveats": advice.caveat_lines(summary),
+        "gain_note": advice.GAIN_NOTE,
         "winners": tables.winners_table(summary),
         "config_tables": tables.config_tables(summary),
         "config_figures": config_figures,
@@ -133,7 +134,7 @@ def _against_default(found: TaskSummary) -> str:
         return ""
     split, gap = tables.reported_difference(found.comparisons["default"])
     if gap.interval == [0, 0]:
-        return "These weights are those that the default config gave."
+        return "These weights score the same as those that the default config gave."
     return (
         f"On the {split} split these weights differ from those that the default config gave by "
         f"{tables.difference(gap)}. That compares two trainings, and other seeds may reverse it."

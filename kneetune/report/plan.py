@@ -99,7 +99,10 @@ def _search(plan: Plan) -> str:
     rungs = sorted({rung for part in plan.cells.values() for rung in part.ladder.rungs})
     parts.append(f"ASHA rungs at epochs {', '.join(map(str, rungs))}" if rungs else "no early stopping")
     if any(part.ladder.scouting for part in plan.cells.values()):
-        parts.append(f"{SCOUTS} scouts go ahead, and the rest pass epoch {GLANCE} only if a value may beat the default")
+        parts.append(
+            f"{SCOUTS} values go ahead as scouts, and the others stop after epoch {GLANCE} unless the scouts show "
+            "that the default may be beaten"
+        )
     if plan.reruns and plan.config.reruns is None:
         parts.append("then the leaders again under new seeds, if the budget has room")
     elif plan.reruns:
@@ -122,13 +125,15 @@ def _fitted_lines(plan: Plan) -> list[Line]:
 
 
 def _default_lines(plan: Plan) -> list[Line]:
-    """Return a warning if a grid lacks its default config."""
+    """Return the default configs that a grid is compared with, or a warning if it lacks one."""
     for cell, part in plan.cells.items():
         if cell in plan.cohort.cells and len(part.trials) > 1 and not any(record.default for record in part.trials):
             own = part.default.model_dump(include=set(part.space.names))
             problem = f"This space has no default config to compare with, as its grid lacks {assignments(own)}."
             return [("", problem), ("", "To name one, type trial.<setting>=VALUE beside vary.<setting>.")]
-    return []
+    grids = [part for part in plan.cells.values() if len(part.trials) > 1]
+    labels = [record.label(part.space.names) for part in grids for record in part.trials if record.default]
+    return [("Default", "; ".join(dict.fromkeys(map(assignments, labels))))] if any(labels) else []
 
 
 def _workers(share: Share) -> str:

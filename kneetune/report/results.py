@@ -42,7 +42,9 @@ def show_results(summary: Summary, folder: Path, demo_data: Path | None = None, 
     recommended = advice.advice_table(summary)
     if recommended:
         _show_with_configs(recommended)
-    for line in advice.doubt_lines(summary, arguments):
+    if any(found.gain for found in advice.recommendations(summary).values()):
+        say(f"{advice.GAIN_NOTE} The export holds the winners below, whose settings may have won by luck.\n")
+    for line in advice.caveat_lines(summary, arguments):
         say(line + "\n")
     _show_with_configs(tables.winners_table(summary))
     show_table(tables.ensembles_table(summary))

@@ -134,6 +134,8 @@ def _member_lines(found: TaskSummary) -> list[str]:
 
 
 def _with_tie(gap: Difference) -> str:
+    if gap.interval == [0, 0]:
+        return "the same score"
     return f"{difference(gap)}, a tie" if gap.tied else difference(gap)
 
 

@@ -39,12 +39,13 @@ class Recommendation(Strict):
     settings: dict[str, Any]  # the varied ones
     choices: dict[str, Any]  # the fewest of them that tell it apart
     verdict: Verdict  # against the default config
-    as_good: dict[str, list[Any]]  # each setting's values in the configs that cannot be told from it
+    as_good: dict[str, list[Any]]  # each setting's values in the fitted configs that cannot be told from it
     default: dict[str, Any] | None  # the default config's varied settings, if the space has one
     trial: str  # one that has these settings
     gain: Difference | None = None  # where it is better: it minus the default config, with a 90% interval
     doubt: Doubt | None = None  # why the verdict is unknown,
     settle: str | None = None  # and the keys that would settle it, if added to the search's command
+    untried: int = 0  # configs that the scouts stopped after one epoch
     curve: FittedCurve | None = None  # where one ordered setting was varied
 
 

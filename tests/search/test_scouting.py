@@ -54,11 +54,19 @@ def test_where_the_default_is_on_top_only_the_scouts_go_on_and_the_curve_is_stil
     assert max(curve[0], curve[1]) < curve[0.5]
 
 
+def test_nothing_is_claimed_of_the_values_that_the_scouts_stopped_and_the_results_say_so(tmp_path, capsys):
+    assert main(["select", str(grid(tmp_path, default_on_top).finish())]) == 0
+    advice = recommendation_of(tmp_path)
+    assert advice["untried"] == 16 and {0.5} <= set(advice["as_good"]["augment_p"]) <= {0, 0.25, 0.5, 0.75, 1}
+    for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text()):
+        assert "the other 16 were stopped after one epoch" in " ".join(text.split())
+
+
 def test_where_a_value_may_beat_the_default_the_whole_ladder_runs_within_its_usual_epochs(tmp_path):
     assert Counter(lengths(grid(tmp_path, slow_starter_on_top).play()).values()) == {2: 13, 6: 4, 12: 4}
     assert main(["select", str(grid(tmp_path, slow_starter_on_top).finish())]) == 0
     advice = recommendation_of(tmp_path)
-    assert advice["verdict"] == "better" and advice["settings"]["augment_p"] > 0.7
+    assert advice["verdict"] == "better" and advice["settings"]["augment_p"] > 0.7 and advice["untried"] == 0
 
 
 @pytest.mark.parametrize("separation", [default_on_top, slow_starter_on_top])
@@ -111,6 +119,7 @@ def test_only_a_long_fine_grid_with_rungs_of_our_choosing_has_scouts(phantoms, k
 def test_a_real_search_over_rates_that_do_not_differ_ends_with_its_scouts(phantoms, tmp_path, capsys):
     rates = ",".join(f"3.{step:04}e-3" for step in range(13))
     search_without_ray(phantoms, tmp_path, *ONE_TRIAL, "trial.epochs=10", "trial.lr=3e-3", f"vary.lr=[{rates}]")
-    assert "4 scouts go ahead" in " ".join(capsys.readouterr().out.split())
+    output = " ".join(capsys.readouterr().out.split())
+    assert "4 values go ahead as scouts" in output and "Default lr=0.003 " in output
     assert Counter(len(record.epochs) for record in RunFolder(tmp_path).records()) == {1: 8, 6: 3, 10: 2}
     assert recommendation_of(tmp_path)["verdict"] == "tie"

@@ -42,6 +42,17 @@ class Evidence:
         """Draws of what each trial's config reaches, as (draws, trials). More is better."""
         return self.fit.config_merits()
 
+    @cached_property
+    def fitted(self) -> list[Record]:
+        """The trials of which something may be claimed. The others stopped too early to be fitted."""
+        return [self.trials[number] for number in self.fit.scored] if self.can_compare else self.trials
+
+    @property
+    def untried(self) -> int:
+        """How many configs the scouts have stopped, before the first rung."""
+        rungs = max(trial.scouted_at for trial in self.trials)
+        return sum(trial.status == "stopped" and trial.scored_epochs < min(rungs, default=0) for trial in self.trials)
+
     def curve(self) -> Curve | None:
         """Return the final score along the setting, if one ordered setting alone was varied."""
         return self.fit.curve() if self.can_compare and self.fit.has_curve else None

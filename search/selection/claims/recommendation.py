@@ -151,7 +151,7 @@ class Judge:
 
     def _recommend(self, chosen: Record, verdict: Verdict, **details: Any) -> Recommendation:
         chosen, varied = self.first_training(chosen), self.evidence.varied
-        alike = [chosen, *(trial for trial in self.trials if not self.tells_apart(chosen, trial))]
+        alike = [chosen, *(trial for trial in self.evidence.fitted if not self.tells_apart(chosen, trial))]
         values = [trial.varied(varied) for trial in alike]
         return Recommendation(
             settings=chosen.varied(varied),
@@ -160,6 +160,7 @@ class Judge:
             as_good={name: list(Axis.of(name, [one[name] for one in values]).values) for name in varied},
             default=self._default.varied(varied) if self._default else None,
             trial=chosen.key,
+            untried=self.evidence.untried,
             curve=self._curve(),
             **details,
         )
