@@ -110,7 +110,16 @@ class ExportedModel(Export, ABC):
         """Make a data set of the one exam that `predict_exam` is given."""
         if not isinstance(planes, Mapping):
             raise UserError(f"predict_exam takes a dict of arrays by plane, with the keys {self.planes}")
+        own_names = {plane.lower(): plane for plane in self.planes}
+        names = [own_names.get(str(plane).lower(), plane) for plane in planes]
+        if len(set(names)) < len(names):
+            raise UserError(f"predict_exam was given a plane twice, among {list(planes)}")
+        planes = dict(zip(names, planes.values(), strict=True))
         given = {plane: stack for plane, stack in planes.items() if stack is not None}
+        if not given:
+            raise UserError(f"predict_exam needs an array for at least one of {self.planes}")
+        if any(isinstance(stack, str | Path) for stack in given.values()):
+            raise UserError("predict_exam takes arrays, not paths; `predict` reads the files that a manifest lists")
         images = {plane: array_source(plane, partial(np.asarray, stack), None) for plane, stack in given.items()}
         lacking = [plane for plane in planes if plane not in given]
         return Exams(Path("the exam"), [Exam("exam", images)], list(images), [], empty_planes=lacking)

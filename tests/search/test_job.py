@@ -68,6 +68,14 @@ def test_the_python_api_agrees_and_names_unfamiliar_or_incomplete_exams(finished
     model, expected = kneetune.load(finished_run / "export"), run_test_probabilities(finished_run)
     np.testing.assert_allclose(model.predict(phantoms / "valid")["acl"], expected, atol=1e-5)
     exam = {plane: np.load(phantoms / "valid" / plane / "0060.npy") for plane in model.planes}
+    assert model.predict_exam({plane.title(): stack for plane, stack in exam.items()}) == model.predict_exam(exam)
+    for wrong, complaint in [
+        ({"axial": None}, "at least one of"),
+        ({"axial": "0060.npy"}, "not paths"),
+        (exam | {"AXIAL": None}, "a plane twice"),
+    ]:
+        with pytest.raises(UserError, match=complaint):
+            model.predict_exam(wrong)
     assert model.predict_exam(exam) == pytest.approx({"acl": expected["0060"]}, abs=1e-5)
     with pytest.warns(kneetune.UnfamiliarExams, match="axial: slices is 40, trained on 2 to 4"):
         model.predict_exam(exam | {"axial": exam["axial"][[0] * 40]})
