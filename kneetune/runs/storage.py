@@ -59,6 +59,8 @@ class Storage:
     def check(self, name: str | None = None) -> str:
         """Write a small file, and return its name. Given another node's, first check that it can be seen."""
         try:
+            if self.shared_folder and Path(self.address).is_file():
+                raise OSError("it is a file, not a folder")
             if name and not self.exists(name):
                 raise OSError("what the driver wrote there is not to be seen; is it shared?")
             own = f".checks/{secrets.token_hex(8)}"

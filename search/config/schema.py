@@ -171,7 +171,11 @@ class Config(DataKeys):
     )
     refits: int = Field(0, ge=0, le=16, description="trainings of a cell's leaders on the tuning exams too")
     on_masks: str | None = Field(None, description="the space to search instead, if the data has masks and no labels")
-    cluster: str | None = Field(None, description="a cluster's YAML, or none; null: the one that `ray up` launched")
+    cluster: str | None = Field(
+        None,
+        description="a cluster's YAML or dashboard address, or none; "
+        "null: the one that `ray up` launched, or else this machine",
+    )
     storage: str | None = Field(None, description="a shared folder, s3:// or gs://; needed with several nodes")
     repeats: int = Field(1, ge=1, le=20, description="seeds trained for each config")
     reruns: Annotated[int, Field(ge=0, le=20)] | None = Field(

@@ -19,11 +19,12 @@ BRAIN, HALF = Device("cpu", torch.bfloat16), Device("cpu", torch.float16)
 
 
 def test_a_sound_machine_passes_and_nothing_is_left_in_the_storage(tmp_path, capsys):
-    assert main(["doctor", f"storage={tmp_path}", *SMALL]) == 0
+    assert main(["doctor", f"storage={tmp_path / 'new'}", *SMALL]) == 0
     output = capsys.readouterr().out
+    assert "new did not exist, and has been made" in output
     for optimizer in ("adam", "adamw", "sgd", "rmsprop"):
         assert re.search(rf"ok +'test_resnet' under {optimizer} .*ok +the U-Net under {optimizer} ", output, re.DOTALL)
-    assert f"written to {tmp_path}/, and resumed exactly" in output
+    assert f"written to {tmp_path}/new/, and resumed exactly" in output
     assert float(re.search(r"speed, alone +(\S+) exams a second", output)[1]) > 0
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
@@ -84,7 +85,7 @@ def test_bad_keys_are_refused_before_any_training(tmp_path, capsys):
     (tmp_path / "file").touch()
     for key, complaint in [
         ("backbone=resnet81", "error: backbone: timm has no model"),
-        (f"storage={tmp_path / 'file'}", "cannot be used"),
+        (f"storage={tmp_path / 'file'}", "cannot be used: it is a file"),
         ("slices=0", "slices"),
     ]:
         assert main(["doctor", key]) == 2
